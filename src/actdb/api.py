@@ -1,0 +1,62 @@
+"""What `import actdb` offers for reading an index."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+from actdb.index.connection import Connection, index_path, plain_errors, reading
+from actdb.index.questions import ask
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from PIL import Image
+
+
+class Index:
+    """A read-only index. It connects for each call, or once inside `with`, so an idle notebook blocks nobody."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = index_path(path)
+        self._held: Connection | None = None
+        self._closing = ExitStack()
+        with self._connection():
+            pass
+
+    def __repr__(self) -> str:
+        return f"actdb.open({str(self.path)!r})"
+
+    def __enter__(self) -> Self:
+        self._held = self._closing.enter_context(reading(self.path))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._held = None
+        self._closing.close()
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        if self._held is None:
+            with reading(self.path) as connection:
+                yield connection
+        else:
+            with plain_errors():
+                yield self._held
+
+    def query(self, name_or_sql: str, params: Mapping[str, Any] | None = None) -> "pa.Table":
+        """Run a saved query, or SQL with `$name` parameters."""
+        with self._connection() as connection:
+            return ask(connection, name_or_sql, params).run().to_arrow_table()
+
+    def sheet(self, name_or_sql: str, params: Mapping[str, Any] | None = None, **options: Any) -> "Image.Image":
+        """Draw a query's rows. The options are those of `actdb sheet`, and `page` picks one of a long result."""
+        from actdb.render.sheets import SheetOptions, sheet_page
+
+        page = options.pop("page", None)
+        with self._connection() as connection:
+            return sheet_page(connection, name_or_sql, params or {}, SheetOptions(**options), page)
+
+
+def open(path: str | os.PathLike[str] | None = None) -> Index:
+    """Open an index to read. Without a path: ACTDB_DB, or actdb.duckdb."""
+    return Index(path)

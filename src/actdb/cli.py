@@ -1,0 +1,47 @@
+"""The `actdb` command. Each module of `commands` adds its own commands to the app."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from actdb import commands
+from actdb.commands.app import app
+from actdb.errors import UserError
+from actdb.messages import say
+from actdb.version import VERSION
+
+for module in sorted(Path(commands.__file__).parent.glob("[!_]*.py")):
+    import_module(f"actdb.commands.{module.stem}")
+
+
+def print_version(asked: bool) -> None:
+    if asked:
+        print(f"actdb {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Our progress and errors speak for the model libraries, and none of them reports on its use.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        app(prog_name="actdb")
+    except UserError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        say(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+        sys.exit(1)

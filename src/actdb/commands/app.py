@@ -1,0 +1,28 @@
+"""The command groups, and the options that commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+STYLE: dict[str, Any] = {
+    "no_args_is_help": True,
+    "add_completion": False,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+    "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 110},
+}
+
+app = typer.Typer(help="Run a model once; ask questions for ever. Start with `actdb demo`.", **STYLE)
+ingest_app = typer.Typer(help="Run a model or read labels, and add the result to the index.", **STYLE)
+queries_app = typer.Typer(help="List, show, save and drop saved queries.", **STYLE)
+app.add_typer(ingest_app, name="ingest")
+app.add_typer(queries_app, name="queries")
+
+Db = Annotated[Path | None, typer.Option("--db", metavar="FILE", help="The index. Default: ACTDB_DB, or actdb.duckdb.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Question = Annotated[str, typer.Argument(metavar="SAVED_QUERY_OR_SQL", help="A saved query's name, or any SQL.")]
+Pairs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[name=value]...", help="Parameters. Write a list with commas, or as JSON."),
+]

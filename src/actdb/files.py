@@ -1,0 +1,47 @@
+"""Files that are whole or absent, and their hashes."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from actdb.errors import UserError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft beside `path` that takes its place only if the block succeeds."""
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_output(path: Path, index: Path) -> None:
+    if path.suffix == ".duckdb" or (path.exists() and index.exists() and path.samefile(index)):
+        raise UserError(f"{path} is an index's name, and results never overwrite one. Choose another.")
+    if not path.parent.is_dir():
+        raise UserError(f"There is no folder {path.parent} to write {path.name} in.")
+    if path.exists() and not path.is_file():
+        raise UserError(f"{path} is not an ordinary file. Name a file to write.")
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(settings: Any) -> str:
+    """A short name that differs whenever the JSON values do."""
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def cache_folder() -> Path:
+    """Where downloads and exported graphs are kept. All of it can be deleted."""
+    shared = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("ACTDB_CACHE") or shared / "actdb").expanduser()

@@ -1,0 +1,1 @@
+"""The file: its schema, and opening, reading and writing it."""

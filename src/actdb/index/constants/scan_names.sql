@@ -1,0 +1,1 @@
+SELECT list(name ORDER BY name) FROM _actdb_store.scans

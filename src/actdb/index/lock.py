@@ -1,0 +1,66 @@
+"""One ingest at a time for each index, so that what it planned is still true when it publishes."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from actdb.errors import UserError
+from actdb.index.connection import parts_folder, reading, running_ingest
+from actdb.index.writing import log_file, writing
+from actdb.messages import say
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[None]:
+    """Hold off other ingests, but not readers. Fails at once if the index could not be published to."""
+    if path.exists():
+        with reading(path):
+            pass
+    if not path.parent.is_dir():
+        raise UserError(f"There is no folder {path.parent} to keep {path.name} in.")
+    if not all(os.access(place, os.W_OK) for place in (path.parent, path) if place.exists()):
+        raise UserError(f"{path} or its folder is read-only. Make it writable, or name another index with --db.")
+    folder = parts_folder(path)
+    lock = acquire(path, folder / "lock")
+    try:
+        (folder / "pid").write_text(str(os.getpid()))
+        if path.exists() and log_file(path).exists():
+            with writing(path):  # A write was cut short. This folds its log into the file.
+                pass
+        yield
+    except (UserError, OSError, KeyboardInterrupt):
+        if any(folder.glob("*/*/*.json")):
+            say(f"Finished work is kept in {folder.name}. The same command carries on from there.")
+        raise
+    finally:
+        (folder / "pid").unlink(missing_ok=True)
+        with suppress(OSError):  # Other work may be waiting in the folder.
+            (folder / "lock").unlink()
+            folder.rmdir()
+        lock.release()
+
+
+def acquire(path: Path, lock_file: Path) -> FileLock:
+    told = False
+    while True:
+        lock = FileLock(lock_file)
+        try:
+            lock.acquire(timeout=0.5)
+            return lock
+        except FileNotFoundError:  # The last ingest removed the folder as it left.
+            continue
+        except Timeout:
+            if not told:
+                say(f"Waiting for process {running_ingest(path)}, which is adding to {path.name}. One may at a time.")
+            told = True
+
+
+def discard_unpublished(path: Path) -> None:
+    """Delete the parts of every interrupted ingest. Use it inside `exclusive`."""
+    for job in parts_folder(path).iterdir():
+        if job.is_dir():
+            shutil.rmtree(job)

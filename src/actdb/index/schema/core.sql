@@ -1,0 +1,25 @@
+-- One row.
+CREATE TABLE _actdb_store.about (
+    format_version INTEGER NOT NULL,
+    next_id INTEGER NOT NULL DEFAULT 1
+);
+
+-- The scan and the run that saved queries take when none is named.
+CREATE TABLE _actdb_store.defaults (
+    kind VARCHAR NOT NULL,  -- 'scan' or 'run'
+    name VARCHAR NOT NULL
+);
+
+-- The source of every saved query. Those with the topic 'yours' are the user's.
+CREATE TABLE _actdb_store.queries (
+    name VARCHAR NOT NULL,
+    topic VARCHAR NOT NULL,
+    source VARCHAR NOT NULL
+);
+
+-- The public views and macros that actdb made, and so may replace.
+CREATE TABLE _actdb_store.installed (
+    kind VARCHAR NOT NULL,
+    name VARCHAR NOT NULL,
+    comment VARCHAR NOT NULL
+);

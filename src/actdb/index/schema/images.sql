@@ -1,0 +1,95 @@
+-- In every table, a column named dataset_id, scan_id, layer_id, image_key or label_source_id refers to the table that
+-- has it as its key. Dropping and verifying rely on that.
+
+CREATE TABLE _actdb_store.datasets (
+    dataset_id INTEGER NOT NULL,
+    name VARCHAR NOT NULL,
+    location VARCHAR NOT NULL,  -- the folder, zip or list where the pictures were last seen
+    root VARCHAR NOT NULL,      -- the folder or zip that file names are relative to
+    is_probe BOOLEAN NOT NULL
+);
+
+CREATE TABLE _actdb_store.images (
+    image_key INTEGER NOT NULL,
+    dataset_id INTEGER NOT NULL,
+    file_name VARCHAR NOT NULL,
+    sha256 VARCHAR NOT NULL,
+    stamp VARCHAR NOT NULL,         -- changes whenever the file may have, which saves hashing it again
+    width INTEGER NOT NULL,         -- upright
+    height INTEGER NOT NULL,
+    orientation UTINYINT NOT NULL,  -- EXIF, 1 to 8
+    is_current BOOLEAN NOT NULL     -- false once the file has changed; older scans still use the image
+);
+
+-- Compressed, or without the key, fetching a few previews reads them all.
+CREATE TABLE _actdb_store.previews (
+    image_key INTEGER PRIMARY KEY,
+    jpeg BLOB USING COMPRESSION uncompressed NOT NULL
+);
+
+CREATE TABLE _actdb_store.scans (
+    scan_id INTEGER NOT NULL,
+    name VARCHAR NOT NULL,
+    dataset_id INTEGER NOT NULL,
+    model VARCHAR NOT NULL,
+    model_source VARCHAR,              -- the --model that loads it again; NULL for a module passed from Python
+    weights_file VARCHAR,              -- the --weights given, if any
+    weights_sha256 VARCHAR NOT NULL,
+    is_inception5h BOOLEAN,            -- NULL unless the model is an InceptionV1
+    model_fingerprint VARCHAR NOT NULL,  -- equal for equal architecture, weights and preprocessing
+    preprocessing JSON NOT NULL,
+    input_width INTEGER NOT NULL,
+    input_height INTEGER NOT NULL,
+    runtime VARCHAR NOT NULL,
+    versions JSON NOT NULL,
+    created_at TIMESTAMP NOT NULL,     -- UTC
+    updated_at TIMESTAMP NOT NULL
+);
+
+-- Cell (row, col) is centred at (origin_x + col * stride_x, origin_y + row * stride_y) in the model's input, where
+-- pixel i spans i to i + 1.
+CREATE TABLE _actdb_store.layers (
+    layer_id INTEGER NOT NULL,
+    scan_id INTEGER NOT NULL,
+    name VARCHAR NOT NULL,
+    channels INTEGER NOT NULL,
+    grid_rows INTEGER NOT NULL,
+    grid_cols INTEGER NOT NULL,
+    origin_x DOUBLE NOT NULL,
+    origin_y DOUBLE NOT NULL,
+    stride_x DOUBLE NOT NULL,
+    stride_y DOUBLE NOT NULL,
+    centres VARCHAR NOT NULL  -- 'exact', 'even' (spaced evenly, for want of better) or 'none' (no grid)
+);
+
+-- A scan's images, and the part of each upright original that the model saw.
+CREATE TABLE _actdb_store.scan_images (
+    scan_id INTEGER NOT NULL,
+    image_key INTEGER NOT NULL,
+    view_x DOUBLE NOT NULL,
+    view_y DOUBLE NOT NULL,
+    view_width DOUBLE NOT NULL,
+    view_height DOUBLE NOT NULL
+);
+
+-- Written in order of layer, channel and image, so that one unit is read without the rest. A layer lacks the images
+-- of its scan whose files were missing when it was added.
+CREATE TABLE _actdb_store.activations (
+    layer_id INTEGER NOT NULL,
+    channel INTEGER NOT NULL,
+    image_key INTEGER NOT NULL,
+    max_value FLOAT NOT NULL,
+    max_row SMALLINT NOT NULL,
+    max_col SMALLINT NOT NULL,
+    min_value FLOAT NOT NULL,
+    min_row SMALLINT NOT NULL,
+    min_col SMALLINT NOT NULL,
+    mean_value FLOAT NOT NULL
+);
+
+CREATE TABLE _actdb_store.skipped (
+    scan_id INTEGER NOT NULL,
+    file_name VARCHAR NOT NULL,
+    stamp VARCHAR NOT NULL,
+    reason VARCHAR NOT NULL
+);

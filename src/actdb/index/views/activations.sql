@@ -1,0 +1,19 @@
+-- One row for each scan, layer, channel and image: the extremes and the mean over the layer's grid.
+SELECT
+    l.scan,  -- The scan's name.
+    l.layer,  -- The layer's name.
+    a.channel,  -- The channel, from 0.
+    a.image_key,  -- The image.
+    i.file_name,  -- The image's file.
+    t.categories,  -- The categories in the image; NULL if nobody checked it.
+    a.max_value,  -- The highest value. InceptionV1's are taken before the ReLU.
+    a.max_row,  -- Row of the cell with the highest value.
+    a.max_col,  -- Column of the cell with the highest value.
+    a.min_value,  -- The lowest value.
+    a.min_row,  -- Row of the cell with the lowest value.
+    a.min_col,  -- Column of the cell with the lowest value.
+    a.mean_value  -- The mean over all cells.
+FROM _actdb_store.activations a
+JOIN _actdb_store.layer_details l USING (layer_id)
+JOIN _actdb_store.images i USING (image_key)
+LEFT JOIN _actdb_store.image_labels t USING (image_key)

@@ -1,0 +1,47 @@
+"""Choosing where torch runs, and keeping it in true float32."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from actdb.errors import UserError
+
+if TYPE_CHECKING:
+    import torch
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def choose_device(name: str) -> "torch.device":
+    import torch
+
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind in present if present[kind])
+    kind, _, number = name.partition(":")
+    if kind not in present or not (number or "0").isdigit():
+        raise UserError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
+    if not present[kind] or (kind == "cuda" and int(number or 0) >= torch.cuda.device_count()):
+        raise UserError(f"torch finds no device {name} on this machine. Use --device auto or cpu.")
+    return torch.device(name)
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """No gradients, and no TF32, which CUDA's convolutions would otherwise use in place of float32."""
+    import torch
+
+    switches = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul
+    before = [switch.fp32_precision for switch in switches]
+    try:
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        with torch.no_grad():
+            yield
+    finally:
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision

@@ -1,0 +1,56 @@
+-- Users' names to ids. The plain lookups fold to constants, so DuckDB skips the rows of other units. The check_ macros
+-- return 1 or raise; they only fire reliably as `FROM range(check_...(...))`. Each use of a macro is bound anew at every
+-- call, which is most of a small query's time, so keep them lean.
+
+CREATE OR REPLACE MACRO _actdb_store.nearest(given, choices) AS
+    list_aggregate(
+        list_select(choices, list_grade_up([-jaro_winkler_similarity(lower(c), lower(given)) FOR c IN choices]))[:5],
+        'string_agg', ', '
+    );
+
+CREATE OR REPLACE MACRO _actdb_store.keys_of(names) AS [lower(trim(n)) FOR n IN coalesce(names, [])];
+
+CREATE OR REPLACE MACRO _actdb_store.layer_part(unit) AS regexp_extract(unit, '^(.*):\s*\d+\s*$', 1);
+
+CREATE OR REPLACE MACRO _actdb_store.channel_of(unit) AS TRY_CAST(regexp_extract(unit, ':\s*(\d+)\s*$', 1) AS INTEGER);
+
+-- {layer_id, dataset_id, channels}, or NULL.
+CREATE OR REPLACE MACRO _actdb_store.find_layer(layer, scan) AS
+    _actdb_store.layers_by_name()[concat(scan, '/', lower(trim(layer)))];
+
+CREATE OR REPLACE MACRO _actdb_store.find_unit(unit, scan) AS _actdb_store.find_layer(_actdb_store.layer_part(unit), scan);
+
+CREATE OR REPLACE MACRO _actdb_store.check_layer(layer, scan) AS CASE WHEN _actdb_store.find_layer(layer, scan) IS NULL THEN error(coalesce(
+    'Say which scan: ' || _actdb_store.scans_with_layer()[concat(scan, '/', lower(trim(layer)))]
+        || '. Pass scan, or choose one with `actdb default NAME`.',
+    'Unknown ' || CASE WHEN NOT list_contains(_actdb_store.scan_names(), scan) THEN 'scan ''' || scan ELSE concat('layer ''', layer) END
+        || '''. Nearest: ' || _actdb_store.nearest(
+            CASE WHEN NOT list_contains(_actdb_store.scan_names(), scan) THEN scan ELSE concat(layer) END,
+            coalesce(_actdb_store.layer_names()[concat(scan)], _actdb_store.scan_names())
+        ) || '.',
+    'This index has no scan of images. Make one with `actdb ingest images`.'
+)) ELSE 1 END;
+
+CREATE OR REPLACE MACRO _actdb_store.check_unit(unit, scan) AS CASE
+    WHEN _actdb_store.channel_of(unit) IS NULL
+        THEN error(concat('''', unit, ''' is not a unit. Write LAYER:CHANNEL, such as mixed4e:55.'))
+    WHEN _actdb_store.channel_of(unit) >= _actdb_store.find_unit(unit, scan).channels
+        THEN error(concat('Unknown channel in ', unit, '. That layer has channels 0 to ', _actdb_store.find_unit(unit, scan).channels - 1, '.'))
+    ELSE _actdb_store.check_layer(_actdb_store.layer_part(unit), scan)
+END;
+
+CREATE OR REPLACE MACRO _actdb_store.check_known(names, known) AS coalesce([
+    CASE WHEN list_contains(known, lower(trim(n))) THEN 1 ELSE error(coalesce(
+        concat('Unknown category ''', n, '''. Nearest: ') || _actdb_store.nearest(concat(n), known) || '.',
+        'This scan''s images have no labels. Add them with `actdb ingest labels`.'
+    )) END FOR n IN names
+][1], 1);
+
+CREATE OR REPLACE MACRO _actdb_store.check_categories(names, dataset_id) AS
+    _actdb_store.check_known(names, _actdb_store.category_keys()[dataset_id]);
+
+CREATE OR REPLACE MACRO _actdb_store.check_pole(pole) AS
+    CASE WHEN lower(pole) IN ('max', 'min') THEN 1 ELSE error(concat('pole is ''max'' or ''min'', not ''', pole, '''.')) END;
+
+CREATE OR REPLACE MACRO _actdb_store.check_count(name, given) AS
+    CASE WHEN given < 0 THEN error(name || ' cannot be negative.') ELSE 1 END;

@@ -1,0 +1,11 @@
+-- The images that drive a unit furthest, with the place of each peak.
+--
+-- peak_row and peak_col are the peak's cell; peak_x and peak_y are that cell's centre in the upright original's
+-- pixels. Ties break by file name. A label filter leaves out images that nobody checked for its categories.
+-- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
+-- @param k BIGINT = 40: how many images; NULL for all
+-- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
+-- @param containing VARCHAR[] = []: keep images with any of these categories
+-- @param excluding VARCHAR[] = []: drop images with any of these categories
+-- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
+FROM _actdb_store.ranking(unit, k, pole, containing, excluding, scan)

@@ -1,0 +1,1 @@
+"""Rows to tables, files, sheets and reports."""

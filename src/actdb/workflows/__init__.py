@@ -1,0 +1,1 @@
+"""The demo and the study: a few calls of ingest, queries and render."""

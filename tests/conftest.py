@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """No test touches the user's index or cache, and a download that a test did not serve goes nowhere."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("ACTDB_DB", raising=False)
+        patch.setenv("ACTDB_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ACTDB_MIRROR", tmp_path_factory.mktemp("empty-mirror").as_uri())
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real weights, photographs and reference values, which belong to others and so live beside the checkout."""
+    if not SHARED.is_dir():
+        reason = "needs ../shared: the test weights, photographs and reference values"
+        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+    return SHARED
