@@ -3,7 +3,15 @@
 CREATE TABLE _actdb_store.label_sources (
     label_source_id INTEGER NOT NULL,
     dataset_id INTEGER NOT NULL,
-    name VARCHAR NOT NULL
+    name VARCHAR NOT NULL,
+    format VARCHAR,
+    location VARCHAR,      -- the file or folder given; NULL for labels that actdb made itself
+    inputs VARCHAR[],      -- every file and folder that was read
+    stamp VARCHAR,         -- changes whenever the inputs may have
+    sha256 VARCHAR,
+    images_stamp VARCHAR,  -- changes whenever the dataset's current images do
+    loaded_at TIMESTAMP,   -- UTC
+    is_current BOOLEAN NOT NULL DEFAULT true  -- false once loaded again; it stays for pictures that have since changed
 );
 
 CREATE TABLE _actdb_store.categories (
@@ -23,7 +31,24 @@ CREATE TABLE _actdb_store.checks (
 CREATE TABLE _actdb_store.labels (
     label_source_id INTEGER NOT NULL,
     image_key INTEGER NOT NULL,
-    category VARCHAR NOT NULL
+    category VARCHAR NOT NULL,
+    is_located BOOLEAN NOT NULL DEFAULT false  -- whether `objects` holds every instance that the source saw
+);
+
+-- In the upright original's pixels, written in order of image. Number those pixels down each column in turn, as COCO
+-- does: x * height + y. A mask lists where its runs start and end, so it holds pixel p if an odd count of them is <= p.
+CREATE TABLE _actdb_store.objects (
+    object_key INTEGER NOT NULL,
+    label_source_id INTEGER NOT NULL,
+    image_key INTEGER NOT NULL,
+    category VARCHAR NOT NULL,
+    x DOUBLE NOT NULL,
+    y DOUBLE NOT NULL,
+    width DOUBLE NOT NULL,
+    height DOUBLE NOT NULL,
+    is_crowd BOOLEAN NOT NULL,
+    mask_pixels INTEGER,  -- NULL without a mask
+    mask INTEGER[]
 );
 
 -- Summary: what all sources together say of each image that any of them checked.
@@ -41,4 +66,38 @@ CREATE TABLE _actdb_store.checklists (
     dataset_id INTEGER NOT NULL,
     checklist_id INTEGER NOT NULL,  -- unique within the dataset
     category_keys VARCHAR[] NOT NULL
+);
+
+-- Summary: the cells of a layer whose centre pixel lies on an object, so that no question about peaks reads a mask.
+-- Bit col * grid_rows + row stands for a cell.
+CREATE TABLE _actdb_store.object_cells (
+    layer_id INTEGER NOT NULL,
+    image_key INTEGER NOT NULL,
+    object_key INTEGER NOT NULL,
+    cells BIT  -- NULL if there are none
+);
+
+CREATE VIEW _actdb_store.label_source_details AS
+SELECT
+    s.*,
+    (SELECT count(*) FROM _actdb_store.checks c WHERE c.label_source_id = s.label_source_id) AS images,
+    (SELECT count(*) FROM _actdb_store.categories c WHERE c.label_source_id = s.label_source_id) AS categories,
+    (SELECT count(*) FROM _actdb_store.objects o WHERE o.label_source_id = s.label_source_id) AS objects,
+    (SELECT count(o.mask_pixels) FROM _actdb_store.objects o WHERE o.label_source_id = s.label_source_id) AS masks
+FROM _actdb_store.label_sources s;
+
+-- Objects but for the boxes that give way to another source's masks of the same category in the same image.
+CREATE VIEW _actdb_store.best_objects AS
+SELECT o.* FROM _actdb_store.objects o
+WHERE o.object_key NOT IN (
+    SELECT box.object_key
+    FROM _actdb_store.objects box
+    JOIN (
+        SELECT DISTINCT m.label_source_id, m.image_key, m.category
+        FROM _actdb_store.objects m JOIN _actdb_store.labels l USING (label_source_id, image_key, category)
+        WHERE m.mask_pixels IS NOT NULL AND l.is_located
+    ) masked USING (image_key, category)
+    WHERE box.mask_pixels IS NULL
+    GROUP BY box.object_key
+    HAVING bool_and(masked.label_source_id <> box.label_source_id)
 );

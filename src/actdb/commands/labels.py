@@ -1,0 +1,36 @@
+"""Adding labels to pictures that are already in the index."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from actdb.commands.app import Db, ingest_app
+
+
+@ingest_app.command()
+def labels(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="The label file or folder.")],
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The dataset to label. Default: the only one.")
+    ] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Call the labels this, replacing a source so called. Default: the file's name."
+        ),
+    ] = None,
+    db: Db = None,
+) -> None:
+    """Label a dataset's pictures, with no need to scan them again.
+
+    PATH is a COCO or LVIS file, a CSV of file and label, a YOLO data.yaml or folder, or the pictures' own folder or
+    zip if each subfolder is a class. Loading a file again replaces what it said; other files add to it.
+
+    \b
+      actdb ingest labels instances_val2017.json
+      actdb ingest labels pets/ --dataset pets
+    """
+    from actdb.ingest.labels import ingest_labels
+
+    ingest_labels(path, dataset=dataset, source=source, db=db)

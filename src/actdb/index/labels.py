@@ -1,0 +1,113 @@
+"""Reading labels back: the objects to draw on a picture, and what `info` says of each source."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from actdb.errors import UserError, nearest
+from actdb.index.connection import STORE, Connection, records
+from actdb.messages import counted
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+
+@dataclass(frozen=True)
+class Object:
+    """An annotation, in the upright original's pixels."""
+
+    category: str
+    x: float
+    y: float
+    width: float
+    height: float
+    is_crowd: bool
+    image_height: int
+    edges: Sequence[int] | None = field(repr=False)
+
+    def mask_box(self) -> tuple[int, int, int, int] | None:
+        """The left, top, right and bottom of the pixels that `mask()` covers, or None if there is only a box."""
+        if not self.edges:
+            return None
+        starts = [divmod(edge, self.image_height) for edge in self.edges[::2]]
+        ends = [divmod(edge - 1, self.image_height) for edge in self.edges[1::2]]
+        left, right = starts[0][0], ends[-1][0] + 1
+        if any(start[0] != end[0] for start, end in zip(starts, ends, strict=True)):
+            return left, 0, right, self.image_height
+        return left, min(y for _, y in starts), right, max(y for _, y in ends) + 1
+
+    def mask(self) -> "Image.Image | None":
+        """Mode "L", 255 on the object. It covers `mask_box()` and not the whole original, which may be huge."""
+        from PIL import Image
+
+        box = self.mask_box()
+        if box is None or self.edges is None:
+            return None
+        left, top, right, bottom = box
+        columns = bytearray((right - left) * (bottom - top))
+        for start, end in zip(self.edges[::2], self.edges[1::2], strict=True):
+            x, y = divmod(start, self.image_height)
+            first = (x - left) * (bottom - top) + y - top
+            columns[first : first + end - start] = b"\xff" * (end - start)
+        return Image.frombytes("L", (bottom - top, right - left), columns).transpose(Image.Transpose.TRANSPOSE)
+
+
+def objects_in(connection: Connection, image_keys: Iterable[int]) -> dict[int, list[Object]]:
+    """Every image asked for has a list. A box gives way to another source's masks of the same category."""
+    found: dict[int, list[Object]] = {int(key): [] for key in image_keys}
+    if not found:
+        return found
+    # Written out, since binding a list imports numpy and stops DuckDB from skipping the other images' rows.
+    rows = connection.execute(
+        f"""
+        SELECT o.image_key, o.category, o.x, o.y, o.width, o.height, o.is_crowd, i.height, o.mask
+        FROM {STORE}.best_objects o JOIN {STORE}.images i USING (image_key)
+        WHERE o.image_key IN ({", ".join(map(str, found))})
+        ORDER BY o.object_key
+        """
+    )
+    for image_key, *values in rows.fetchall():
+        found[image_key].append(Object(*values))
+    return found
+
+
+def describe_labels(connection: Connection, dataset_id: int) -> list[str]:
+    """A line for each of a dataset's label sources."""
+    lines = []
+    sources = f"FROM {STORE}.label_source_details WHERE dataset_id = {dataset_id:d} ORDER BY label_source_id"
+    for source in records(connection, sources):
+        facts = [counted(source["images"], "image"), counted(source["categories"], "category", "categories")]
+        if source["objects"]:
+            facts.append(f"{counted(source['objects'], 'object')} ({source['masks']:,} with masks)")
+        line = f"{source['name']}: {', '.join(facts)}"
+        if source["location"]:
+            line += f"; {source['format']}, read {source['loaded_at']:%Y-%m-%d} from {source['location']}"
+        lines.append(line if source["is_current"] else f"{line}; kept for pictures that have since changed")
+    return lines
+
+
+def drop_label_source(connection: Connection, dataset_id: int, name: str) -> None:
+    """Remove all that a source said, of changed pictures too. Call `rebuild_summaries` afterwards."""
+    sources = connection.execute(
+        f"SELECT label_source_id, name FROM {STORE}.label_sources WHERE dataset_id = ?", [dataset_id]
+    ).fetchall()
+    chosen = [source_id for source_id, source_name in sources if source_name == name]
+    if not chosen:
+        hint = f"Nearest: {nearest(name, (name for _, name in sources))}." if sources else "It has none."
+        raise UserError(f"This dataset has no label source {name!r}. {hint}")
+    forget_object_cells(connection, dataset_id)
+    delete_sources(connection, chosen)
+
+
+def delete_sources(connection: Connection, source_ids: list[int]) -> None:
+    for table in ("objects", "labels", "checks", "categories", "label_sources"):
+        connection.execute(f"DELETE FROM {STORE}.{table} WHERE list_contains(?, label_source_id)", [source_ids])
+
+
+def forget_object_cells(connection: Connection, dataset_id: int) -> None:
+    """That summary is only ever added to, so it starts afresh when a dataset's objects change."""
+    connection.execute(
+        f"""DELETE FROM {STORE}.object_cells
+        WHERE layer_id IN (SELECT layer_id FROM {STORE}.layer_details WHERE dataset_id = ?)""",
+        [dataset_id],
+    )

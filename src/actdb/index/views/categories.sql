@@ -1,0 +1,31 @@
+-- One row for each category of a dataset, whichever sources define it. Counts are of current images.
+WITH counted AS (
+    SELECT t.* FROM _actdb_store.image_labels t JOIN _actdb_store.images i USING (image_key) WHERE i.is_current
+), defined AS (
+    SELECT s.dataset_id, c.category, min(c.supercategory) AS supercategory, list_sort(list(DISTINCT s.name)) AS sources
+    FROM _actdb_store.categories c JOIN _actdb_store.label_sources s USING (label_source_id)
+    GROUP BY s.dataset_id, c.category
+), present AS (
+    SELECT dataset_id, category, count(*) AS images
+    FROM (SELECT dataset_id, unnest(categories) AS category FROM counted)
+    GROUP BY dataset_id, category
+), checked AS (
+    SELECT dataset_id, category_key, sum(images)::BIGINT AS images
+    FROM (
+        SELECT dataset_id, unnest(k.category_keys) AS category_key, n.images
+        FROM _actdb_store.checklists k
+        JOIN (SELECT dataset_id, checklist_id, count(*) AS images FROM counted GROUP BY ALL) n USING (dataset_id, checklist_id)
+    )
+    GROUP BY dataset_id, category_key
+)
+SELECT
+    d.name AS dataset,  -- The dataset.
+    c.category,  -- The category.
+    c.supercategory,  -- The group that a source puts it in.
+    coalesce(p.images, 0) AS images,  -- How many images have it.
+    coalesce(k.images, 0) AS checked_images,  -- How many were checked for it. Of the rest, nothing is known.
+    c.sources  -- The label sources that define it.
+FROM defined c
+JOIN _actdb_store.datasets d ON d.dataset_id = c.dataset_id
+LEFT JOIN present p ON p.dataset_id = c.dataset_id AND p.category = c.category
+LEFT JOIN checked k ON k.dataset_id = c.dataset_id AND k.category_key = lower(c.category)

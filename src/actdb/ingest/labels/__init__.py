@@ -1,0 +1,51 @@
+"""Labels, from whatever file or folder holds them to the index. No model is needed."""
+
+import os
+from pathlib import Path
+
+from actdb.errors import UserError
+from actdb.index.connection import Connection, index_path, reading
+from actdb.index.labels_writing import choose_dataset, current_pictures
+from actdb.index.lock import exclusive
+from actdb.index.writing import rebuild_summaries, writing
+from actdb.ingest.labels.sources import Labels, labels_are_current, read_labels
+from actdb.messages import say
+
+__all__ = ["Labels", "ingest_labels", "labels_are_current", "publish_labels", "read_labels"]
+
+
+def ingest_labels(
+    path: str | os.PathLike[str],
+    *,
+    dataset: str | None = None,
+    source: str | None = None,
+    db: str | os.PathLike[str] | None = None,
+) -> None:
+    """Label a dataset that is in the index, replacing whatever the same source said before.
+
+    `path` is a COCO or LVIS file, a CSV of file and label, a YOLO data.yaml or folder, or the pictures' own folder or
+    zip for a class per subfolder. `source` names the labels; by default they are named after the file.
+    """
+    index, path = index_path(db), Path(path)
+    if source is not None and not source.strip():
+        raise UserError("--source needs a name.")
+    with exclusive(index):
+        with reading(index) as connection:
+            chosen = choose_dataset(connection, dataset)
+            dataset_id = chosen["dataset_id"]
+            if labels_are_current(connection, dataset_id, path, source):
+                say(f"Nothing to do: {chosen['name']} already has these labels.")
+                return
+            file_names = [picture.file_name for picture in current_pictures(connection, dataset_id)]
+        labels = read_labels(path, file_names, Path(chosen["root"]), index)
+        with writing(index) as connection:
+            report = publish_labels(connection, dataset_id, labels, source)
+            rebuild_summaries(connection, dataset_id)
+    say(report)
+
+
+def publish_labels(connection: Connection, dataset_id: int, labels: Labels, source: str | None = None) -> str:
+    """Replace this source's labels of the dataset's current images, and return what to tell the user."""
+    from actdb.ingest.labels.publishing import publish  # With numpy and pyarrow, which finding nothing to do can skip.
+
+    return publish(connection, dataset_id, labels, source)

@@ -1,0 +1,71 @@
+"""Real indexes of pictures that are only a name and a size, which is all that labels need."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+
+import actdb
+from actdb.index.lock import exclusive
+from actdb.index.writing import insert_row, insert_table, new_ids, rebuild_summaries, writing
+
+
+def add_dataset(db, root, sizes, name="pictures"):
+    """`sizes` gives each file name its upright width and height, and perhaps an EXIF orientation."""
+    with exclusive(db), writing(db, create=True) as connection:
+        dataset_id = new_ids(connection)
+        row = {"dataset_id": dataset_id, "name": name, "location": str(root), "root": str(root), "is_probe": False}
+        insert_row(connection, "datasets", row)
+        add_images(connection, dataset_id, sizes)
+    return dataset_id
+
+
+def add_images(connection, dataset_id, sizes):
+    first = new_ids(connection, len(sizes))
+    rows = [
+        {"image_key": key, "dataset_id": dataset_id, "file_name": name, "sha256": str(key), "stamp": ""}
+        | {"width": size[0], "height": size[1], "orientation": (*size, 1)[2], "is_current": True}
+        for key, (name, size) in enumerate(sizes.items(), first)
+    ]
+    insert_table(connection, "images", pa.Table.from_pylist(rows))
+
+
+def add_scan(db, dataset_id, name="scan", channels=4, grid=14, centres="exact"):
+    """Random peaks in a layer `conv` with mixed4e's geometry, seen through a central square crop."""
+    random = np.random.default_rng(0)
+    with writing(db) as connection:
+        scan_id, layer_id = new_ids(connection), new_ids(connection)
+        scan = {"scan_id": scan_id, "name": name, "dataset_id": dataset_id, "input_width": 224, "input_height": 224}
+        scan |= dict.fromkeys(("model", "weights_sha256", "model_fingerprint", "runtime"), "random")
+        scan |= {"preprocessing": "{}", "versions": "{}", "created_at": "2027-01-01", "updated_at": "2027-01-01"}
+        insert_row(connection, "scans", scan)
+        layer = {"layer_id": layer_id, "scan_id": scan_id, "name": "conv", "channels": channels, "centres": centres}
+        layer |= {"grid_rows": grid, "grid_cols": grid, "stride_x": 224 / grid, "stride_y": 224 / grid}
+        insert_row(connection, "layers", layer | dict.fromkeys(("origin_x", "origin_y"), 224 / grid - 0.5))
+        keys = connection.execute(
+            """INSERT INTO _actdb_store.scan_images (scan_id, image_key, view_x, view_y, view_width, view_height)
+            SELECT ?, image_key, (width - least(width, height)) / 2 AS x, (height - least(width, height)) / 2 AS y,
+                least(width, height), least(width, height)
+            FROM _actdb_store.images WHERE dataset_id = ? AND is_current ORDER BY image_key RETURNING image_key""",
+            [scan_id, dataset_id],
+        ).fetchnumpy()["image_key"]
+        count = len(keys) * channels
+        rows = {"layer_id": np.full(count, layer_id), "channel": np.repeat(np.arange(channels), len(keys))}
+        rows |= {"image_key": np.tile(keys, channels), "mean_value": random.normal(size=count)}
+        rows |= {"max_value": random.gamma(2, 30, count), "min_value": -random.gamma(2, 30, count)}
+        rows |= {column: random.integers(grid, size=count) for column in ("max_row", "max_col", "min_row", "min_col")}
+        insert_table(connection, "activations", pa.table(rows))
+        rebuild_summaries(connection, dataset_id)
+
+
+def sizes_in(coco_file):
+    images = json.loads(coco_file.read_text())["images"]
+    return {image["file_name"]: (image["width"], image["height"]) for image in images}
+
+
+def rows(db, sql, **params):
+    return actdb.open(db).query(sql, params).to_pylist()
+
+
+def categories(db):
+    return {row["file_name"]: row["categories"] for row in rows(db, "FROM images WHERE is_current")}
