@@ -1,0 +1,106 @@
+"""Finding a language model's files and telling them apart, all without importing torch."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from actdb.errors import UserError, require_extra
+
+HUB_NAMES = {
+    "distilgpt2": "distilbert/distilgpt2",
+    **{name: f"openai-community/{name}" for name in ("gpt2", "gpt2-medium", "gpt2-large", "gpt2-xl")},
+}
+TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.json", "merges.txt"]
+WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # The first kind that a model has is the one loaded.
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    folder: Path
+    weights_sha256: str
+    vocab_size: int  # Some models have a few more embeddings than tokens.
+
+
+def model_name(model: str) -> str:
+    """One name for each model, whichever way it was written. A folder's is its absolute path."""
+    path = Path(model).expanduser()
+    if model not in HUB_NAMES and (path.exists() or model.startswith((".", "/", "~"))):
+        return str(path.resolve())
+    return {long: short for short, long in HUB_NAMES.items()}.get(model, model)
+
+
+def find_checkpoint(model: str) -> Checkpoint:
+    """A folder, or a model on the Hugging Face hub, which is contacted only until the files are in its cache."""
+    require_extra("ingest", "huggingface_hub", "torch", "transformer_lens")
+    name = model_name(model)
+    folder = Path(name) if Path(name).is_absolute() else download(HUB_NAMES.get(name, name))
+    config = checked_config(name, folder)
+    if not (files := weight_files(folder)):
+        raise UserError(f"{name} has no weights: expected model.safetensors or pytorch_model.bin.")
+    digest = hashlib.sha256()
+    for path in files:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return Checkpoint(name, folder, digest.hexdigest(), config["vocab_size"])
+
+
+def weight_files(folder: Path) -> list[Path]:
+    return next((files for pattern in WEIGHT_FILES if (files := sorted(folder.glob(pattern)))), [])
+
+
+def download(repository: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    def fetch(patterns: list[str]) -> Path:
+        try:
+            return Path(snapshot_download(repository, allow_patterns=patterns, local_files_only=True))
+        except FileNotFoundError:
+            return Path(snapshot_download(repository, allow_patterns=patterns))
+
+    try:
+        # The description comes first, so that an unsuitable model is refused before its gigabytes arrive.
+        checked_config(repository, fetch(["config.json"]))
+        for pattern in WEIGHT_FILES:
+            folder = fetch([*TOKENIZER_FILES, pattern, f"{pattern}.index.json"])
+            if weight_files(folder):
+                break
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"{repository} is not a folder, and the Hugging Face hub did not supply it: {str(error).splitlines()[0]}\n"
+            "Check the name and the network, or pass a folder that holds the model."
+        ) from error
+    return folder
+
+
+def checked_config(name: str, folder: Path) -> dict[str, Any]:
+    try:
+        config: dict[str, Any] = dict(json.loads((folder / "config.json").read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise UserError(f"Cannot read config.json in {folder}. Pass a folder written by save_pretrained.") from error
+    if any(value and ("rope" in key.split("_") or "rotary" in key) for key, value in config.items()):
+        raise unsuitable(name, "it has rotary positions, so a score cannot be split into a query and a key by token")
+    architecture = (config.get("architectures") or ["ForCausalLM"])[0]
+    if not architecture.endswith(("ForCausalLM", "LMHeadModel")) or "vocab_size" not in config:
+        raise unsuitable(name, f"it is a {architecture}, not a model that predicts the next token")
+    return config
+
+
+def unsuitable(name: str, reason: str) -> UserError:
+    return UserError(
+        f"The bigram formulas do not hold for {name}: {reason}.\n"
+        "Use a model built like GPT-2, with learned positions and a LayerNorm before attention and before the MLP."
+    )
+
+
+def is_stored(checkpoint: Checkpoint, models: list[dict[str, Any]]) -> bool:
+    """Whether the index has this model. Other weights under its name are refused."""
+    hashes = [model["weights_sha256"] for model in models if model["name"] == checkpoint.name]
+    if hashes and hashes != [checkpoint.weights_sha256]:
+        raise UserError(
+            f"The weights of {checkpoint.name} are not the ones that this index was made with. "
+            "Keep the new ones in another folder, use another --db, or drop that model's runs and phrase lists."
+        )
+    return bool(hashes)

@@ -1,0 +1,166 @@
+"""Reading a list of phrases as people type it, or as a spreadsheet saves it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import dropwhile
+from pathlib import Path
+
+from actdb.errors import UserError
+
+PHRASE_LIMIT = 2_000
+BYTE_LIMIT = 1_000_000
+SEPARATORS = "\t,;|"
+PHRASE_HEADINGS = ("phrase", "phrases", "bigram", "bigrams", "name", "names", "entity", "text")  # Likeliest first.
+KINDS = {"known": True, "real": True, "positive": True, "unknown": False, "fake": False, "negative": False}
+ANSWERS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
+    ["false", "f", "no", "n", "0", "0.0"], False
+)
+LABELS = KINDS | ANSWERS
+LABEL_HEADINGS = {*KINDS, "knownunknown", "knownorunknown", "label", "status", "class"}
+BULLET = re.compile(r"^([-*•–]|\d{1,4}[.)]) ")
+QUOTED = re.compile(r"""^["'“‘](.*)["'”’]$""")
+
+# A line's number, and its cells.
+Row = tuple[int, list[str]]
+# A line's number, its phrase, and whether that is known.
+Entry = tuple[int, str, bool]
+
+
+def read_phrases(path: Path) -> dict[str, bool]:
+    """Each phrase, and whether it is known."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Name a text or CSV file of phrases.")
+    if path.stat().st_size > BYTE_LIMIT:
+        raise UserError(f"{path.name} is over {BYTE_LIMIT // 10**6} MB. Give at most {PHRASE_LIMIT:,} phrases.")
+    try:
+        return parse_phrases(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise UserError(f"{path.name} is not UTF-8 text. Save it as UTF-8 text, or as CSV UTF-8.") from None
+    except UserError as error:
+        raise UserError(f"{path.name}: {error}") from None
+
+
+def parse_phrases(text: str) -> dict[str, bool]:
+    if "\0" in text:
+        raise UserError("this is not UTF-8 text. Save it as UTF-8 text, or as CSV UTF-8.")
+    rows = split_rows(text)
+    is_table = 2 * sum(sum(map(bool, cells)) > 1 for _, cells in rows) > len(rows) or any(map(is_header, rows))
+    phrases: dict[str, bool] = {}
+    for line, phrase, is_known in table_entries(rows) if is_table else list_entries(rows):
+        if phrases.setdefault(phrase, is_known) != is_known:
+            raise UserError(f"line {line} has {phrase!r} again, so it is both known and unknown. Remove one.")
+    if not any(phrases.values()):
+        raise UserError("there is no known phrase. Write one a line, such as Hong Kong.")
+    if len(phrases) > PHRASE_LIMIT:
+        raise UserError(
+            f"there are {len(phrases):,} phrases, and the limit is {PHRASE_LIMIT:,}. A few dozen are enough."
+        )
+    return phrases
+
+
+def split_rows(text: str) -> list[Row]:
+    """The rows that are not empty, split at the separator that most lines have."""
+    lines = text.splitlines()
+    separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, cells) for cells in reader]
+    except csv.Error as error:
+        raise UserError(f"line {reader.line_num} cannot be read ({error}). Write one phrase a line.") from None
+    for line, cells in rows:
+        if len(cells) == 1 and "\n" in cells[0].strip():
+            raise UserError(f"a quotation mark is left open before line {line}. Close it or remove it.")
+    return [(line, tidied) for line, cells in rows if any(tidied := [tidy(cell) for cell in cells])]
+
+
+def tidy(cell: str) -> str:
+    visible = "".join(letter for letter in unicodedata.normalize("NFC", cell) if unicodedata.category(letter) != "Cf")
+    return QUOTED.sub(r"\1", BULLET.sub("", " ".join(visible.split()))).strip()
+
+
+def heading(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.lower())
+
+
+def is_header(row: Row) -> bool:
+    words = [heading(cell) for cell in row[1] if cell]
+    return len(words) > 1 and any(word in PHRASE_HEADINGS for word in words)
+
+
+def list_entries(rows: list[Row]) -> Iterator[Entry]:
+    """One phrase a line. A line that says only 'unknown' or 'known' marks those that follow it."""
+    lines = [(line, [cell for cell in cells if cell]) for line, cells in rows]
+    headings = [place for place, (_, cells) in enumerate(lines[:10]) if heading(cells[0]) in {"phrase", "phrases"}]
+    is_known = True
+    for line, cells in lines[headings[0] if headings else 0 :]:
+        word = heading(cells[0])
+        if (kind := re.fullmatch(r"(un)?known(phrases|names|bigrams)?", word)) and len(cells) == 1:
+            is_known = not kind[1]
+        elif len(cells) == 2 and cells[1].lower() in LABELS:
+            yield line, cells[0], LABELS[cells[1].lower()]
+        elif word not in PHRASE_HEADINGS and not cells[0].startswith("#") and not cells[-1].endswith(":"):
+            yield line, ", ".join(cells), is_known
+
+
+def table_entries(rows: list[Row]) -> Iterator[Entry]:
+    """A column of phrases and a column of labels, below any titles and a header."""
+    width = max(len(cells) for _, cells in rows)
+    rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
+    header, body = split_header(rows)
+    words = [heading(cell).removeprefix("is") for cell in header]
+    columns = [[cells[place].lower() for _, cells in body] for place in range(width)]
+    label_column = find_labels(words, columns)
+    phrase_column = find_phrases(words, columns, label_column)
+    yes_means = KINDS.get(words[label_column], True)  # Under the heading 'unknown', yes means unknown.
+    for line, cells in body:
+        label = cells[label_column].lower()
+        if label not in LABELS or not cells[phrase_column]:
+            found = f"{cells[phrase_column]!r} and {cells[label_column]!r}"
+            raise UserError(f"line {line} has {found}. It needs a phrase, and known or unknown (or yes, no, 1, 0).")
+        yield line, cells[phrase_column], KINDS[label] if label in KINDS else ANSWERS[label] == yes_means
+
+
+def split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
+    """The header, which is blank if there is none, and the rows of data."""
+    place = next((place for place, row in enumerate(rows) if is_header(row)), None)
+    if place is None:
+        rows = list(dropwhile(lambda row: sum(map(bool, row[1])) < 2, rows))
+        first, *later = ({cell.lower() for cell in cells} for _, cells in rows)
+        answers_follow = not any(cells & KINDS.keys() for cells in later) and not first & ANSWERS.keys()
+        if first & LABELS.keys() and not (later and answers_follow):
+            return [""] * len(rows[0][1]), rows
+        place = 0
+    header = rows[place][1]
+    return header, [row for row in rows[place + 1 :] if row[1] != header and not row[1][0].startswith("#")]
+
+
+def find_labels(words: list[str], columns: list[list[str]]) -> int:
+    """By its heading, or else by what it holds. Yes and no under some other heading could mean anything."""
+    labelled = [
+        place
+        for place, (word, cells) in enumerate(zip(words, columns, strict=True))
+        if 2 * sum(cell in (LABELS if word in LABEL_HEADINGS or not any(words) else KINDS) for cell in cells)
+        >= len(cells)
+    ]
+    found = [place for place in labelled if words[place] in LABEL_HEADINGS] or labelled
+    if len(found) != 1:
+        raise UserError(
+            f"it has several columns, and {'more than one' if found else 'none'} says known or unknown. "
+            "Write one phrase a line, or head two columns phrase and known, and fill the second with yes or no."
+        )
+    return found[0]
+
+
+def find_phrases(words: list[str], columns: list[list[str]], label_column: int) -> int:
+    for name in PHRASE_HEADINGS:
+        if name in words:
+            return words.index(name)
+    texts = [
+        place for place, cells in enumerate(columns) if place != label_column and re.search(r"[^\W\d]", "".join(cells))
+    ]
+    if len(texts) != 1:
+        raise UserError("it is not clear which column has the phrases. Head that one phrase.")
+    return texts[0]

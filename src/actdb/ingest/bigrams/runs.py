@@ -1,0 +1,88 @@
+"""`actdb ingest bigrams`: what is left to do, doing it part by part, and publishing it."""
+
+import json
+import os
+from typing import Any
+
+from actdb.errors import UserError
+from actdb.index.bigrams_publishing import Holdings, holdings, publish_run
+from actdb.index.connection import index_path
+from actdb.index.lock import exclusive
+from actdb.index.writing import writing
+from actdb.ingest import runner
+from actdb.ingest.bigrams.checkpoint import Checkpoint, find_checkpoint, is_stored
+from actdb.ingest.bigrams.settings import BigramSettings, check_range, checked_name, default_run_name
+from actdb.ingest.bigrams.tables import files_by_table
+from actdb.ingest.parts import Parts
+from actdb.messages import counted, say
+
+# First tokens are always batched in the same blocks, so a resumed run rounds exactly as an unbroken one does.
+BLOCK = 1024
+BLOCKS_IN_A_PART = 8
+
+
+def ingest_bigrams(
+    settings: BigramSettings | None = None,
+    *,
+    confirm: bool = True,
+    run: str | None = None,
+    device: str = "auto",
+    db: str | os.PathLike[str] | None = None,
+) -> str:
+    """Filter every pair of a model's tokens, confirm the candidates, and store them. Returns the run's name."""
+    wanted = (settings or BigramSettings()).completed()
+    path = index_path(db)
+    with exclusive(path):
+        checkpoint = find_checkpoint(wanted["model"])
+        if wanted["vocab"] is not None:
+            check_range("--vocab", wanted["vocab"], 2, checkpoint.vocab_size, checkpoint.name)
+        if wanted["vocab"] == checkpoint.vocab_size:
+            wanted["vocab"] = None
+        name = default_run_name(wanted) if run is None else checked_name(run, "--run")
+        held = holdings(path)
+        items = items_to_do(checkpoint, wanted, held)
+        if is_done(name, wanted, confirm, held):
+            say(f"Run {name} is already in {path.name}.")
+            return name
+
+        def start() -> runner.Work:
+            say(f"Loading {checkpoint.name}.")
+            from actdb.ingest.bigrams.run_work import RunWork
+
+            return RunWork(checkpoint, wanted, confirm, device, BLOCK)
+
+        parts = Parts(path, f"run {name}", [wanted, confirm, checkpoint.weights_sha256, BLOCK])
+        description = "Filtering and confirming" if confirm else "Filtering"
+        done = runner.run(runner.Job(description, "steps", items, start, 1, BLOCKS_IN_A_PART), parts)
+        with writing(path, create=True) as connection:
+            candidates = publish_run(connection, name, wanted, files_by_table(done))
+        parts.discard()
+    say(f"Run {name} is in {path.name}, with {counted(candidates, 'candidate pair')}.")
+    return name
+
+
+def is_done(name: str, wanted: dict[str, Any], confirm: bool, held: Holdings) -> bool:
+    """Other settings under the same name are refused. An unconfirmed run is made again when confirmation is wanted."""
+    for run in held.runs:
+        if run["name"] == name:
+            had = json.loads(run["settings"])
+            if changes := [f"{key} {had[key] or 'unset'}" for key in wanted if had[key] != wanted[key]]:
+                raise UserError(
+                    f"Run {name} was made with other settings ({', '.join(changes)}). "
+                    "Name this one with --run, or remove that one with `actdb drop`."
+                )
+            return run["is_confirmed"] or not confirm
+    return False
+
+
+def items_to_do(checkpoint: Checkpoint, wanted: dict[str, Any], held: Holdings) -> list[str]:
+    """Each block of first tokens, by its first id, and whichever of the shared tables the index lacks."""
+    circuits = [circuit for circuit in held.circuits if circuit["model"] == checkpoint.name]
+    lacking = {
+        "model": not is_stored(checkpoint, held.models),
+        "weights": not circuits,
+        "circuit": not any(all(c[key] == wanted[key] for key in ("head", "self_head", "position")) for c in circuits),
+        "run": True,
+    }
+    blocks = range(0, wanted["vocab"] or checkpoint.vocab_size, BLOCK)
+    return [*(item for item, is_lacking in lacking.items() if is_lacking), *map(str, blocks)]

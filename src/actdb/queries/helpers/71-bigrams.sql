@@ -1,0 +1,149 @@
+-- In these macros `r` is the value of find_run.
+
+CREATE OR REPLACE MACRO _actdb_store.check_candidates(r, neurons, shape, min_margin, min_self_margin, needs_model) AS CASE
+    WHEN NOT list_has_all((r).neurons, neurons) THEN error(concat(
+        'Run ', (r).name, ' stores terms for neurons ', (r).neurons::VARCHAR, ' only. Make a run with `actdb ingest bigrams --neuron N` ',
+        'for each one wanted, or ask explain_bigram, which takes any neuron.'
+    ))
+    WHEN needs_model AND NOT (r).is_confirmed THEN error(concat(
+        'Run ', (r).name, ' was made with --no-confirm, so it has no logprob or activation. Ingest it again without that ',
+        'option, or ask for known_bigrams(confirmed_only := false).'
+    ))
+    WHEN min_margin < (r).margin THEN error(concat(
+        'Run ', (r).name, ' holds only pairs with a margin above ', (r).margin, '. For more, make a run with `actdb ingest bigrams --margin ', min_margin, '`.'
+    ))
+    WHEN min_self_margin < 0 THEN error('A run holds only pairs with a self_margin above 0, so min_self_margin cannot be negative.')
+    WHEN concat(lower(shape)) NOT IN ('any', 'spaced', 'capitalised', 'capitalized')
+        THEN error(concat('shape is ''any'', ''spaced'' or ''capitalised'', not ''', shape, '''.'))
+    ELSE 1
+END;
+
+CREATE OR REPLACE MACRO _actdb_store.chosen_neurons(r, neuron, neurons) AS CASE
+    WHEN coalesce(len(list_distinct(neurons)), 0) = 0 THEN [coalesce(neuron, (r).neurons[1])]
+    ELSE list_sort(list_distinct(list_append(neurons, neuron)))
+END;
+
+CREATE OR REPLACE MACRO _actdb_store.tokens_shaped(r, shape) AS TABLE
+SELECT t.token_id, t.text FROM _actdb_store.tokens t
+WHERE t.model_id = (r).model_id
+    AND regexp_matches(t.text, CASE lower(shape) WHEN 'any' THEN '' WHEN 'spaced' THEN '^ ' ELSE '^ \p{Lu}' END);
+
+-- A run's stored pairs within the limits, strongest first, with each term averaged over the neurons. A NULL limit is
+-- no limit. logprob is above `logprob_floor` and at most `logprob_ceiling`.
+CREATE OR REPLACE MACRO _actdb_store.ranked_candidates(
+    r, neurons, shape, k, min_contribution, min_activation, min_margin, min_self_margin, logprob_floor, logprob_ceiling
+) AS TABLE
+SELECT
+    (r).name AS run, p.first_id, p.second_id, a.text || b.text AS text, _actdb_store.shown_pair(a.text, b.text) AS tokens,
+    p.margin, p.self_margin, CASE WHEN len(neurons) = 1 THEN neurons[1]::INTEGER END AS neuron, p.head_term, p.direct_term,
+    p.head_term + p.direct_term AS contribution, p.activation, p.logprob,
+    p.logprob > _actdb_store.confirming_logprob() AS confirmed, neurons::INTEGER[] AS neurons
+FROM range(_actdb_store.check_count('k', k) * _actdb_store.check_candidates(
+    r, neurons, shape, min_margin, min_self_margin, coalesce(logprob_floor, logprob_ceiling, min_activation) IS NOT NULL
+)) checked, (
+    -- The optimiser keeps one of these two.
+    SELECT c.* EXCLUDE (run_id, neuron) FROM _actdb_store.candidates c
+    WHERE len(neurons) = 1 AND c.run_id = (r).run_id AND c.neuron = neurons[1]
+    UNION ALL
+    SELECT
+        c.first_id, c.second_id, c.margin, c.self_margin,
+        avg(c.head_term)::FLOAT, avg(c.direct_term)::FLOAT, avg(c.activation)::FLOAT, c.logprob
+    FROM _actdb_store.candidates c
+    WHERE len(neurons) > 1 AND c.run_id = (r).run_id AND list_contains(neurons, c.neuron)
+        AND c.first_id IN (SELECT token_id FROM _actdb_store.tokens_shaped(r, shape))
+        AND c.second_id IN (SELECT token_id FROM _actdb_store.tokens_shaped(r, shape))
+    GROUP BY c.first_id, c.second_id, c.margin, c.self_margin, c.logprob
+) p
+JOIN _actdb_store.tokens_shaped(r, shape) a ON a.token_id = p.first_id
+JOIN _actdb_store.tokens_shaped(r, shape) b ON b.token_id = p.second_id
+WHERE (min_contribution IS NULL OR p.head_term + p.direct_term > min_contribution)
+    AND (min_activation IS NULL OR p.activation > min_activation)
+    AND (min_margin IS NULL OR p.margin > min_margin)
+    AND (min_self_margin IS NULL OR p.self_margin > min_self_margin)
+    AND (logprob_floor IS NULL OR p.logprob > logprob_floor)
+    AND (logprob_ceiling IS NULL OR p.logprob <= logprob_ceiling)
+ORDER BY p.head_term + p.direct_term DESC, p.first_id, p.second_id
+LIMIT k;
+
+-- The head's score from a second token's query to a first token's key, less its score for another key.
+CREATE OR REPLACE MACRO _actdb_store.score_above(query, key, other_key) AS
+    list_inner_product(query, key) - list_inner_product(query, other_key);
+
+-- The columns of `bigrams`, worked out from the factors, for each first_id, second_id and neuron of the named table.
+CREATE OR REPLACE MACRO _actdb_store.explained(wanted, r) AS TABLE
+WITH asked AS MATERIALIZED (FROM query_table(wanted)),
+terms AS (
+    SELECT
+        w.first_id, w.second_id, w.neuron::INTEGER AS neuron,
+        _actdb_store.score_above(b.query, a.key, u.mean_key) AS margin,
+        _actdb_store.score_above(b.query, a.key, b.key) AS self_margin,
+        list_inner_product(a.value, n.head_reader) AS head_term,
+        list_inner_product(e.embedding, v.weights) + list_inner_product(b.self_value, n.self_reader) AS direct_term
+    FROM asked w
+    JOIN _actdb_store.runs u ON u.run_id = (r).run_id
+    JOIN _actdb_store.token_factors a ON a.circuit_id = (r).circuit_id AND a.token_id = w.first_id
+    JOIN _actdb_store.token_factors b ON b.circuit_id = (r).circuit_id AND b.token_id = w.second_id
+    JOIN _actdb_store.neuron_factors n ON n.circuit_id = (r).circuit_id AND n.neuron = w.neuron
+    JOIN _actdb_store.token_embeddings e ON e.model_id = (r).model_id AND e.token_id = w.second_id
+    JOIN _actdb_store.neuron_weights v ON v.model_id = (r).model_id AND v.neuron = w.neuron
+),
+stored AS (
+    SELECT c.first_id, c.second_id, map(list(c.neuron), list(c.activation)) AS activations, min(c.logprob) AS logprob
+    FROM _actdb_store.candidates c SEMI JOIN asked w ON w.first_id = c.first_id AND w.second_id = c.second_id
+    WHERE c.run_id = (r).run_id
+    GROUP BY c.first_id, c.second_id
+)
+SELECT
+    (r).name AS run, t.first_id, t.second_id, a.text || b.text AS text, _actdb_store.shown_pair(a.text, b.text) AS tokens,
+    t.margin, t.self_margin, t.neuron, t.head_term, t.direct_term, t.head_term + t.direct_term AS contribution,
+    s.activations[t.neuron] AS activation, s.logprob, s.logprob > _actdb_store.confirming_logprob() AS confirmed,
+    CASE
+        WHEN s.first_id IS NOT NULL THEN NULL
+        WHEN greatest(t.first_id, t.second_id) >= (r).vocab THEN 'vocab'
+        WHEN t.margin <= (r).margin AND t.self_margin <= 0 THEN 'margin and self_margin'
+        WHEN t.margin - (r).margin < t.self_margin THEN 'margin'  -- Also right for a pair that failed by a rounding error.
+        ELSE 'self_margin'
+    END AS failed_test
+FROM terms t
+JOIN _actdb_store.tokens a ON a.model_id = (r).model_id AND a.token_id = t.first_id
+JOIN _actdb_store.tokens b ON b.model_id = (r).model_id AND b.token_id = t.second_id
+LEFT JOIN stored s ON s.first_id = t.first_id AND s.second_id = t.second_id;
+
+-- The best k pairs that have the token `given` in the place `side`, 'first' or 'second', over the run's whole
+-- vocabulary: the confirmed ones by logprob, then the others by margin.
+CREATE OR REPLACE MACRO _actdb_store.partners(side, given, k, neuron, run) AS TABLE
+WITH token AS MATERIALIZED (
+    SELECT f.token_id, f.query, f.key, u.mean_key
+    FROM _actdb_store.token_named(given, run) t
+    JOIN _actdb_store.token_factors f ON f.circuit_id = _actdb_store.find_run(run).circuit_id AND f.token_id = t.token_id
+    JOIN _actdb_store.runs u ON u.run_id = _actdb_store.find_run(run).run_id
+),
+pairs AS (
+    SELECT
+        CASE side WHEN 'first' THEN t.token_id ELSE f.token_id END AS first_id,
+        CASE side WHEN 'first' THEN f.token_id ELSE t.token_id END AS second_id,
+        CASE side
+            WHEN 'first' THEN _actdb_store.score_above(f.query, t.key, t.mean_key)
+            ELSE _actdb_store.score_above(t.query, f.key, t.mean_key)
+        END AS margin
+    FROM token t, _actdb_store.token_factors f
+    WHERE f.circuit_id = _actdb_store.find_run(run).circuit_id AND f.token_id < _actdb_store.find_run(run).vocab
+),
+confirmed_pairs AS (
+    SELECT c.first_id, c.second_id, c.logprob
+    FROM _actdb_store.candidates c JOIN token t ON t.token_id = CASE side WHEN 'first' THEN c.first_id ELSE c.second_id END
+    WHERE c.run_id = _actdb_store.find_run(run).run_id AND c.neuron = _actdb_store.find_run(run).neurons[1]
+        AND c.logprob > _actdb_store.confirming_logprob()
+),
+best AS (
+    SELECT p.first_id, p.second_id, coalesce(neuron, _actdb_store.find_run(run).neurons[1]) AS neuron
+    FROM pairs p LEFT JOIN confirmed_pairs c ON c.first_id = p.first_id AND c.second_id = p.second_id
+    ORDER BY c.logprob DESC NULLS LAST, p.margin DESC, p.first_id, p.second_id
+    LIMIT k
+)
+SELECT e.*
+FROM range(
+    _actdb_store.check_run(run) * _actdb_store.check_count('k', k)
+    * _actdb_store.check_neuron(neuron, _actdb_store.find_run(run).model_neurons)
+) checked, _actdb_store.explained('best', _actdb_store.find_run(run)) e
+ORDER BY CASE WHEN e.confirmed THEN e.logprob END DESC NULLS LAST, e.margin DESC, e.first_id, e.second_id;
