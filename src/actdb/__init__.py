@@ -7,21 +7,24 @@ Each name is imported when it is first used, so reading an index never loads tor
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from actdb.version import VERSION as __version__
 
-if TYPE_CHECKING:
-    from actdb.api import Index, open
-    from actdb.errors import UserError
-
 HOMES = {
+    "open": "actdb.api",
     "Index": "actdb.api",
     "UserError": "actdb.errors",
-    "open": "actdb.api",
+    "Preprocessing": "actdb.geometry",
+    "ingest_images": "actdb.ingest.images",
+    "ingest_labels": "actdb.ingest.labels",
+    "ingest_bigrams": "actdb.ingest.bigrams.runs",
+    "BigramSettings": "actdb.ingest.bigrams.settings",
+    "ingest_phrases": "actdb.ingest.bigrams.phrases",
+    "list_layers": "actdb.ingest.models.listing",
 }
 
-__all__ = ["Index", "UserError", "__version__", "open"]
+__all__ = ["__version__", *HOMES]
 
 
 def __getattr__(name: str) -> Any:

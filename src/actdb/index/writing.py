@@ -108,5 +108,6 @@ def insert_row(connection: Connection, table: str, row: Mapping[str, Any]) -> No
 
 def insert_table(connection: Connection, table: str, rows: Any) -> None:
     """Add an Arrow table or stream of batches, matching columns by name."""
-    connection.from_arrow(rows).query("arriving", f"INSERT INTO {STORE}.{table} BY NAME FROM arriving")
-    connection.execute("DROP VIEW arriving")
+    connection.register("arriving", rows)
+    connection.execute(f"INSERT INTO {STORE}.{table} BY NAME FROM arriving")
+    connection.unregister("arriving")

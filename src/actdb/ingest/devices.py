@@ -1,8 +1,10 @@
 """Choosing where torch runs, and keeping it in true float32."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from actdb.errors import UserError
@@ -14,6 +16,13 @@ if TYPE_CHECKING:
 def cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def means_cpu(name: str) -> bool:
+    """Whether the device is surely the CPU, known without the seconds that importing torch takes."""
+    gpu_drivers = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
+    no_gpu = sys.platform == "linux" and not any(Path(driver).exists() for driver in gpu_drivers)
+    return name == "cpu" or (name == "auto" and no_gpu)
 
 
 def choose_device(name: str) -> "torch.device":

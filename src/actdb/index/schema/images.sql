@@ -93,3 +93,11 @@ CREATE TABLE _actdb_store.skipped (
     stamp VARCHAR NOT NULL,
     reason VARCHAR NOT NULL
 );
+
+-- The user's notes. They belong to a model, not a scan, so they hold for its every scan and for layers not scanned.
+CREATE TABLE _actdb_store.notes (
+    model_fingerprint VARCHAR NOT NULL,
+    layer VARCHAR NOT NULL,
+    channel INTEGER NOT NULL,
+    note VARCHAR NOT NULL
+);

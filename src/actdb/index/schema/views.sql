@@ -1,7 +1,7 @@
 -- Private views that constants, summaries and saved queries share.
 
 CREATE VIEW _actdb_store.layer_details AS
-SELECT l.* RENAME (name AS layer), s.name AS scan, s.dataset_id, s.input_width, s.input_height
+SELECT l.* RENAME (name AS layer), s.name AS scan, s.dataset_id, s.model_fingerprint, s.input_width, s.input_height
 FROM _actdb_store.layers l JOIN _actdb_store.scans s USING (scan_id);
 
 CREATE VIEW _actdb_store.layer_spellings AS

@@ -1,0 +1,74 @@
+"""Scanning pictures, and looking inside a vision model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from actdb.commands.app import Db, Device, app, ingest_app
+
+MODEL_HELP = "inceptionv1, inceptionv1-lucent, timm/NAME, a Hugging Face name, a folder, or package.module:factory."
+Weights = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A .safetensors or .pth. InceptionV1's default is inception5h.")
+]
+
+
+@ingest_app.command("images")
+def ingest_images(
+    pictures: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A folder, a .zip, or a .txt with a file on each line.")
+    ],
+    labels: Annotated[Path | None, typer.Option(metavar="PATH", help="Labels, as for `actdb ingest labels`.")] = None,
+    model: Annotated[str, typer.Option(help=MODEL_HELP)] = "inceptionv1",
+    weights: Weights = None,
+    layer: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Repeat for several. InceptionV1's default is mixed4e.")
+    ] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the folder's name.")] = None,
+    scan: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's and the dataset's.")] = None,
+    previews: Annotated[bool, typer.Option(help="Keep a small copy of each picture in the index.")] = True,
+    probe: Annotated[bool, typer.Option("--probe", help="A probe set, which queries take only by name.")] = False,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove the scan's images whose files are gone.")] = False,
+    device: Device = "auto",
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    db: Db = None,
+) -> None:
+    """Run a vision model over pictures, and store each channel's max, min, their places and its mean.
+
+    Run it again to resume after a break, to add new pictures, or with another --layer to extend the scan.
+
+    \b
+      actdb ingest images val2017 --labels instances_val2017.json
+      actdb ingest images photos.zip --model timm/resnet50.a1_in1k --layer layer3 --layer layer4
+    """
+    import actdb
+
+    actdb.ingest_images(
+        pictures,
+        labels=labels,
+        model=model,
+        weights=weights,
+        layers=layer or (),
+        dataset=dataset,
+        scan=scan,
+        previews=previews,
+        probe=probe,
+        prune=prune,
+        device=device,
+        cluster=cluster,
+        db=db,
+    )
+
+
+@app.command()
+def layers(model: Annotated[str, typer.Argument(help=MODEL_HELP)], weights: Weights = None, db: Db = None) -> None:
+    """List the layers of a vision model that can be scanned, in the order that they run.
+
+    \b
+      actdb layers timm/resnet18.a1_in1k
+    """
+    import actdb
+    from actdb.render.table import table_text
+
+    rows = actdb.list_layers(model, weights=weights)
+    print(table_text(list(rows[0]), [list(row.values()) for row in rows]), end="")

@@ -1,0 +1,103 @@
+"""What the index already holds of a dataset and a scan, for planning an ingest."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from actdb.errors import UserError, nearest
+from actdb.index.connection import STORE, Connection, records
+
+
+class StoredImage(NamedTuple):
+    image_key: int
+    sha256: str
+    stamp: str
+    has_preview: bool
+
+
+@dataclass(frozen=True)
+class StoredScan:
+    """`layers` gives the keys of the images that each layer holds."""
+
+    layers: dict[str, set[int]]
+    file_names: set[str]
+    skipped: dict[str, str]
+
+
+def datasets(connection: Connection) -> list[dict[str, Any]]:
+    return records(connection, f"FROM {STORE}.datasets ORDER BY dataset_id")
+
+
+def scans(connection: Connection) -> list[dict[str, Any]]:
+    return records(
+        connection,
+        f"""SELECT s.*, d.name AS dataset, d.root, d.is_probe
+        FROM {STORE}.scans s JOIN {STORE}.datasets d USING (dataset_id) ORDER BY scan_id""",
+    )
+
+
+def find_scan(connection: Connection, name: str | None) -> dict[str, Any]:
+    """The scan of that name or, given none, the default one or the only one that is no probe."""
+    by_name = {scan["name"]: scan for scan in scans(connection)}
+    if not by_name:
+        raise UserError("This index has no scan of images. Make one with `actdb ingest images`.")
+    if name is None:
+        chosen = [
+            name for (name,) in connection.execute(f"SELECT name FROM {STORE}.defaults WHERE kind = 'scan'").fetchall()
+        ]
+        chosen = chosen or [name for name, scan in by_name.items() if not scan["is_probe"]]
+        if len(chosen) != 1:
+            raise UserError(f"Say which scan: {', '.join(by_name)}. Or choose one with `actdb default NAME`.")
+        name = chosen[0]
+    if name not in by_name:
+        raise UserError(f"Unknown scan {name!r}. Nearest: {nearest(name, by_name)}.")
+    return by_name[name]
+
+
+def current_images(connection: Connection, dataset_id: int) -> dict[str, StoredImage]:
+    rows = connection.execute(
+        f"""SELECT file_name, image_key, sha256, stamp, image_key IN (SELECT image_key FROM {STORE}.previews)
+        FROM {STORE}.images WHERE dataset_id = ? AND is_current""",
+        [dataset_id],
+    )
+    return {file_name: StoredImage(*rest) for file_name, *rest in rows.fetchall()}
+
+
+def layer_images(connection: Connection, layer_id: int) -> set[int]:
+    keys = connection.execute(
+        f"SELECT image_key FROM {STORE}.activations WHERE layer_id = ? AND channel = 0", [layer_id]
+    )
+    return {key for (key,) in keys.fetchall()}
+
+
+def stored_scan(connection: Connection, scan_id: int) -> StoredScan:
+    def rows(sql: str) -> list[Any]:
+        return connection.execute(sql, [scan_id]).fetchall()
+
+    layers = rows(f"SELECT name, layer_id FROM {STORE}.layers WHERE scan_id = ? ORDER BY layer_id")
+    names = rows(f"SELECT file_name FROM {STORE}.scan_images JOIN {STORE}.images USING (image_key) WHERE scan_id = ?")
+    return StoredScan(
+        {name: layer_images(connection, layer_id) for name, layer_id in layers},
+        {name for (name,) in names},
+        dict(rows(f"SELECT file_name, stamp FROM {STORE}.skipped WHERE scan_id = ?")),
+    )
+
+
+def skipped_names(connection: Connection, dataset_id: int) -> set[str]:
+    names = f"SELECT file_name FROM {STORE}.skipped JOIN {STORE}.scans USING (scan_id) WHERE dataset_id = ?"
+    return {name for (name,) in connection.execute(names, [dataset_id]).fetchall()}
+
+
+def scan_counts(connection: Connection, scan: str) -> dict[str, Any]:
+    """How many images a scan has, how many of them have previews and labels, and what it skipped."""
+    return records(
+        connection,
+        f"""SELECT
+            count(v.image_key) AS images,
+            count(*) FILTER (v.image_key IN (SELECT image_key FROM {STORE}.previews)) AS previews,
+            count(*) FILTER (v.image_key IN (SELECT image_key FROM {STORE}.image_labels)) AS labelled,
+            (SELECT count(*) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id) AS skipped,
+            (SELECT min(file_name || ': ' || reason) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id) AS first_skipped
+        FROM {STORE}.scans s LEFT JOIN {STORE}.scan_images v ON v.scan_id = s.scan_id
+        WHERE s.name = ? GROUP BY s.scan_id""",
+        [scan],
+    )[0]

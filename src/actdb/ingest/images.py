@@ -1,0 +1,142 @@
+"""Scanning pictures into an index: plan, compute in parts, publish."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from actdb.errors import UserError
+from actdb.geometry import Preprocessing
+from actdb.index.connection import index_path, reading
+from actdb.index.lock import exclusive
+from actdb.index.publish_scan import publish_scan
+from actdb.index.scan_parts import read_pictures
+from actdb.index.scans import scan_counts
+from actdb.index.writing import rebuild_summaries, writing
+from actdb.ingest.labels import labels_are_current, publish_labels, read_labels
+from actdb.ingest.listing import Pictures, list_pictures
+from actdb.ingest.models.identity import identify
+from actdb.ingest.parts import Part, Parts
+from actdb.ingest.planning import Plan, Request, plan_scan
+from actdb.ingest.runner import Executor, Job, run, run_here
+from actdb.ingest.scanning import Scanner, ScanSettings, scan_item
+from actdb.messages import counted, say
+
+FIRST_SHARD = 16
+LARGEST_SHARD = 1024
+
+
+@dataclass(frozen=True)
+class ScanSummary:
+    scan: str
+    dataset: str
+    images: int  # In the scan now.
+    scanned: int  # Files that this call worked on.
+    skipped: int
+    missing: int
+
+
+def ingest_images(
+    pictures: Pictures,
+    *,
+    labels: str | os.PathLike[str] | None = None,
+    model: Any = "inceptionv1",
+    weights: str | os.PathLike[str] | None = None,
+    layers: Sequence[str] | str = (),
+    preprocessing: Preprocessing | None = None,
+    dataset: str | None = None,
+    scan: str | None = None,
+    previews: bool = True,
+    probe: bool = False,
+    prune: bool = False,
+    device: str = "auto",
+    cluster: str | None = None,
+    db: str | os.PathLike[str] | None = None,
+) -> ScanSummary:
+    """Do what `actdb ingest images` does. `pictures` may also be a list of files, and `model` any nn.Module."""
+    path = index_path(db)
+    labels_path = Path(labels).expanduser() if labels else None
+    with exclusive(path):
+        listing = list_pictures(pictures)
+        layer_names = [layers] if isinstance(layers, str) else layers
+        request = Request(
+            listing, identify(model, weights, preprocessing), layer_names, dataset, scan, previews, probe, prune
+        )
+        with reading(path) if path.exists() else nullcontext() as connection:
+            plan = plan_scan(connection, request)
+            known_id = None if plan.pending else plan.dataset_id
+            if labels_path and connection and known_id and labels_are_current(connection, known_id, labels_path):
+                labels_path = None
+        new_labels = read_labels(labels_path, list(listing.stamps), listing.root, path) if labels_path else None
+
+        settings = ScanSettings(request.model, plan.layers, listing.root, previews, device)
+        parts = Parts(path, f"scan {plan.change.scan['name']}", [request.model.fingerprint, plan.layers, previews])
+        items = [scan_item(name, listing.stamps[name]) for name in plan.pending]
+        job = Job("Scanning", "images", items, partial(Scanner, settings), FIRST_SHARD, LARGEST_SHARD)
+        finished = run(job, parts, executor(cluster, listing.root, plan.pending))
+        if plan.is_new:
+            require_some_picture(finished, parts)
+
+        notes = []
+        if plan.changes_index or new_labels:
+            with writing(path, create=True) as connection:
+                dataset_id, _ = publish_scan(connection, plan.change, [part.files for part in finished])
+                if new_labels:
+                    notes.append(publish_labels(connection, dataset_id, new_labels))
+                if finished or new_labels or plan.change.remove:
+                    rebuild_summaries(connection, dataset_id)
+        else:
+            notes.append("Nothing was new, so the index is unchanged.")
+        parts.discard()
+        return report(path, request, plan, notes)
+
+
+def executor(cluster: str | None, root: Path, pending: list[str]) -> Executor:
+    if cluster is None:
+        return run_here
+    from actdb.ingest.cluster import on_cluster
+
+    return on_cluster(cluster, root / pending[0] if pending and root.is_dir() else root)
+
+
+def require_some_picture(finished: list[Part], parts: Parts) -> None:
+    problems = [read_pictures(part.files, ["file_name", "problem"]) for part in finished]
+    if not any(table["problem"].null_count for table in problems):
+        parts.discard()
+        first = problems[0].to_pylist()[0]
+        raise UserError(f"No picture could be scanned. The first, {first['file_name']}: {first['problem']}.")
+
+
+def report(path: Path, request: Request, plan: Plan, notes: list[str]) -> ScanSummary:
+    name, dataset = plan.change.scan["name"], plan.change.dataset["name"]
+    with reading(path) as connection:
+        counts = scan_counts(connection, name)
+    say(f"The scan {name} holds {counted(counts['images'], 'image')} of the dataset {dataset}, in {path.name}.")
+    if counts["skipped"]:
+        notes.append(
+            f"Skipped {counted(counts['skipped'], 'file')}, listed in the view skipped_images. "
+            f"The first is {counts['first_skipped']}."
+        )
+    if request.listing.passed_over:
+        notes.append(request.listing.passed_over_text())
+    if plan.missing:
+        fate = "Removed" if request.prune else "Kept"
+        advice = "" if request.prune else " To remove what is gone, add --prune."
+        notes.append(
+            f"{fate} {counted(len(plan.missing), 'image')} with no file now, such as {plan.missing[0]}.{advice}"
+        )
+    if 0 < counts["labelled"] < counts["images"]:
+        unlabelled = counted(counts["images"] - counts["labelled"], "image")
+        notes.append(f"No label source has checked {unlabelled}, which label filters therefore leave out.")
+    if request.model.is_inception5h is False:
+        notes.append("The weights are not inception5h, so units are not the ones in published studies.")
+    if counts["previews"]:
+        notes.append(
+            f"{path.name} contains a small copy of {counted(counts['previews'], 'picture')}: share it as you would them."
+        )
+    for note in notes:
+        say(note)
+    return ScanSummary(name, dataset, counts["images"], len(plan.pending), counts["skipped"], len(plan.missing))

@@ -1,0 +1,150 @@
+"""Finding the pictures in a folder, a zip or a list of files."""
+
+import os
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from actdb.errors import UserError
+from actdb.messages import counted
+from actdb.pictures import SUFFIXES
+
+MAX_PICTURES = 20_000_000
+MAX_LIST_BYTES = 4_000_000_000
+LIST_SUFFIXES = {".txt", ".lst", ".list"}
+
+Pictures = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+
+@dataclass
+class Listing:
+    """`stamps` maps each file name, relative to `root`, to a string that changes whenever the file may have."""
+
+    name: str
+    location: Path
+    root: Path
+    stamps: dict[str, str] = field(default_factory=dict)
+    passed_over: Counter[str] = field(default_factory=Counter)
+
+    def add(self, file_name: str, stamp: str) -> None:
+        suffix = file_name[file_name.rfind(".") :].lower() if "." in file_name.rpartition("/")[2] else "no suffix"
+        if suffix not in SUFFIXES:
+            self.passed_over[suffix] += 1
+        elif not file_name.isascii() and file_name != file_name.encode(errors="replace").decode():
+            self.passed_over["name is not UTF-8"] += 1
+        elif len(self.stamps) >= MAX_PICTURES:
+            raise UserError(f"{self.location} has more than the limit of {MAX_PICTURES:,} pictures. Split it.")
+        else:
+            self.stamps[file_name] = stamp
+
+    def passed_over_text(self) -> str:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.passed_over.most_common(8))
+        return f"Passed over {counted(self.passed_over.total(), 'other file')} ({kinds})."
+
+
+def list_pictures(pictures: Pictures) -> Listing:
+    if not isinstance(pictures, str | os.PathLike):
+        listing = list_files([Path(path) for path in pictures], None)
+    else:
+        path = Path(os.path.abspath(Path(pictures).expanduser()))  # noqa: PTH100 (a link keeps the name it was given)
+        if path.is_dir():
+            listing = list_folder(path)
+        elif not path.exists():
+            raise UserError(f"There is no folder, zip or list of pictures at {path}.")
+        elif path.suffix.lower() in LIST_SUFFIXES:
+            listing = list_files(read_list(path), path)
+        elif path.suffix.lower() == ".zip":
+            listing = list_zip(path)
+        else:
+            raise UserError(f"{path.name} is not a folder, a .zip, or a .txt that lists pictures. Pass one of those.")
+    if not listing.stamps:
+        passed_over = f" {listing.passed_over_text()}" if listing.passed_over else ""
+        raise UserError(f"{listing.location} has no JPEG, PNG, WebP, AVIF, TIFF, BMP or GIF file.{passed_over}")
+    listing.stamps = dict(sorted(listing.stamps.items()))
+    return listing
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def stamp_of(path: str | Path) -> str:
+    """The change time catches an edit that kept the size and put the modification time back."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (making a Path for each of a million files is most of the time)
+    except OSError:
+        return ""
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def list_folder(folder: Path) -> Listing:
+    def walk(path: str, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, str]]:
+        real = Path(path).resolve()
+        if real in above:  # A link back to a folder that holds it.
+            return
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if is_hidden(entry.name):
+                    continue
+                if entry.is_dir():
+                    yield from walk(entry.path, f"{prefix}{entry.name}/", above | {real})
+                else:
+                    yield prefix + entry.name, stamp_of(entry.path)
+
+    listing = Listing(folder.name, folder.resolve(), folder.resolve())
+    for file_name, stamp in walk(str(folder), "", frozenset()):
+        listing.add(file_name, stamp)
+    return listing
+
+
+def list_zip(path: Path) -> Listing:
+    listing = Listing(path.stem, path.resolve(), path.resolve())
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.infolist():
+                if not member.is_dir() and not any(map(is_hidden, PurePosixPath(member.filename).parts)):
+                    listing.add(member.filename, f"{member.file_size}:{member.CRC}:{member.date_time}".replace(" ", ""))
+    except zipfile.BadZipFile:
+        raise UserError(f"{path} is not a whole zip file. If it was a download, fetch it again.") from None
+    return listing
+
+
+def read_list(path: Path) -> list[Path]:
+    """One file a line, absolute or relative to the list."""
+    if path.stat().st_size > MAX_LIST_BYTES:
+        raise UserError(f"{path} is larger than the limit of {MAX_LIST_BYTES:,} bytes for a list of pictures.")
+    try:
+        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").split("\n")]
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    files = []
+    for number, line in enumerate(lines, 1):
+        if "\0" in line:
+            raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+        if not line:
+            continue
+        spellings = (line, line.strip('"').replace("\\", "/"))  # The second is how Windows copies a path.
+        found = next((path.parent / name for name in spellings if (path.parent / name).is_file()), None)
+        if found:
+            files.append(found)
+        elif not line.startswith("#"):
+            raise UserError(
+                f"Line {number} of {path.name} names no file: {line!r}. Paths start from the list's folder."
+            )
+    return files
+
+
+def list_files(files: list[Path], list_file: Path | None) -> Listing:
+    """Names are relative to the list's folder where it holds them all, so that they last as the list grows."""
+    if not files:
+        raise UserError(f"{list_file or 'The list'} names no picture.")
+    paths = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    if list_file and root.is_relative_to(list_file.parent):
+        root = list_file.parent
+    listing = Listing(list_file.stem if list_file else root.name, (list_file or root).resolve(), root.resolve())
+    for path in paths:
+        listing.add(path.relative_to(root).as_posix(), stamp_of(path))
+    return listing

@@ -1,0 +1,1 @@
+"""Vision models: naming one, loading it, finding its layers and running it."""

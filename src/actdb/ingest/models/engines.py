@@ -1,0 +1,98 @@
+"""Running a tapped model: ONNX Runtime on a CPU where it can, and otherwise eager torch.
+
+An exported graph is cached with its description, so the next scan with that model does not even import torch.
+"""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from actdb.files import cache_folder, file_sha256, fingerprint, replacing
+from actdb.geometry import Preprocessing
+from actdb.ingest.devices import means_cpu
+from actdb.ingest.models.identity import Model
+from actdb.version import VERSION
+
+GRAPHS_KEPT = 8
+ONNX_RUNTIME = "onnxruntime on cpu"
+
+Run = Callable[[np.ndarray], Sequence[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Engine:
+    """`run` takes (batch, height, width, 3) bytes and gives each layer's `tap.extremes`. Threads may share it.
+
+    `layers` holds a row of the store's table of that name for each layer.
+    """
+
+    run: Run
+    batch_size: int
+    runtime: str
+    preprocessing: Preprocessing
+    layers: list[dict[str, Any]]
+
+
+def library_versions(model: Model) -> dict[str, str]:
+    names = ["torch", "onnxruntime", "pillow", "duckdb", *({model.kind} & {"timm", "transformers"})]
+    return {"actdb": VERSION} | {name: version(name) for name in names}
+
+
+def start_engine(model: Model, layers: Sequence[str], device: str, eager: bool = False) -> Engine:
+    # A graph depends on our code for the model too, and the user's own code cannot be known to be the same.
+    ours = [file_sha256(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
+    key = fingerprint([model.fingerprint, list(layers), library_versions(model), ours])
+    cached = None if model.kind == "python" else cache_folder() / "graphs" / f"{key}.onnx"
+    if cached and not eager and means_cpu(device) and (engine := cached_engine(cached)):
+        return engine
+    from actdb.ingest.models.building import build_engine
+
+    engine, graph = build_engine(model, layers, device, eager)
+    if cached and graph:
+        keep_graph(cached, graph, engine)
+    return engine
+
+
+def onnx_run(graph: bytes) -> Run:
+    """Each call uses one core: a picture to a core beats every way of sharing one picture out."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read at import.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    return lambda pixels: session.run(None, {"pixels": pixels})
+
+
+def cached_engine(path: Path) -> Engine | None:
+    try:
+        about = json.loads(path.with_suffix(".json").read_bytes())
+        if file_sha256(path) != about["sha256"]:
+            return None
+        graph = path.read_bytes()
+    except (OSError, ValueError):
+        return None
+    with suppress(OSError):
+        path.touch()
+    return Engine(onnx_run(graph), 1, ONNX_RUNTIME, Preprocessing(**about["preprocessing"]), about["layers"])
+
+
+def keep_graph(path: Path, graph: bytes, engine: Engine) -> None:
+    with suppress(OSError):  # A full or read-only cache only costs the next start some seconds.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            draft.write_bytes(graph)
+        about = {"sha256": file_sha256(path), "preprocessing": vars(engine.preprocessing), "layers": engine.layers}
+        path.with_suffix(".json").write_text(json.dumps(about))
+        for old in sorted(path.parent.glob("*.onnx"), key=lambda file: -file.stat().st_mtime)[GRAPHS_KEPT:]:
+            old.unlink()
+            old.with_suffix(".json").unlink(missing_ok=True)

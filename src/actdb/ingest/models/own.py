@@ -1,0 +1,75 @@
+"""A model that comes as the user's own Python code: a factory function, or a module already built."""
+
+import copy
+import hashlib
+import inspect
+import re
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from actdb.errors import UserError
+from actdb.files import fingerprint
+from actdb.geometry import Preprocessing
+from actdb.ingest.models.identity import Model
+from actdb.ingest.models.loading import load_weights, own_preprocessing
+
+
+def identify_own(given: Any, weights: Path | None, preprocessing: Preprocessing | None) -> Model:
+    source = given if isinstance(given, str) else None
+    made = call_factory(source) if source else given
+    module, stated = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
+    if not isinstance(module, nn.Module) or not isinstance(stated, Preprocessing | None):
+        raise UserError(
+            f"{source or 'model'} must give a torch.nn.Module, or that and an actdb.Preprocessing, "
+            f"not a {type(made).__name__}."
+        )
+    if isinstance(module, torch.jit.ScriptModule):
+        raise UserError("A TorchScript module takes no hooks. Pass the module as it was before scripting.")
+    # The caller's module keeps its mode, device and precision.
+    module = (module if source else copy.deepcopy(module)).cpu().float().eval()
+    if weights:
+        load_weights(module, weights)
+    preprocessing = preprocessing or stated or own_preprocessing(module)
+    sha256 = tensors_sha256(module)
+    code = fingerprint([architecture(module), sha256, asdict(preprocessing)])
+    name = source or type(module).__name__
+    return Model(name, "python", source, sha256, code, weights, None, preprocessing, module)
+
+
+def call_factory(source: str) -> Any:
+    module_name, _, function = source.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # As `python -m` would have it.
+    try:
+        return getattr(import_module(module_name), function)()
+    except Exception as error:
+        raise UserError(f"Calling {source} with no arguments failed: {type(error).__name__}: {error}") from error
+
+
+def tensors_sha256(module: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(module.state_dict().items()):
+        if isinstance(tensor, torch.Tensor):
+            digest.update(f"{name}{list(tensor.shape)}".encode())
+            digest.update(tensor.detach().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def architecture(module: nn.Module) -> list[str]:
+    """The structure, plain settings and the user's own source, as the same weights in other code give other values."""
+    parts = [re.sub(r" at 0x[0-9a-fA-F]+", "", repr(module))]
+    for part in module.modules():
+        plain = {name: value for name, value in vars(part).items() if isinstance(value, bool | int | float | str)}
+        parts.append(repr(sorted(item for item in plain.items() if not item[0].startswith("_"))))
+    for kind in dict.fromkeys(type(part) for part in module.modules()):
+        with suppress(OSError, TypeError):  # A class typed at a prompt has no source.
+            if "site-packages" not in inspect.getfile(kind):
+                parts.append(inspect.getsource(kind))
+    return parts

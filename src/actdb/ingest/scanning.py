@@ -1,0 +1,141 @@
+"""The shard function of a scan: picture files in, Parquet tables out. It is the same here and on a cluster."""
+
+import hashlib
+import io
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from actdb.geometry import Preprocessing
+from actdb.index.scan_parts import BAND_CHANNELS, PICTURES, layer_table_name
+from actdb.ingest.devices import cores
+from actdb.ingest.models.engines import library_versions, start_engine
+from actdb.ingest.models.identity import Model
+from actdb.ingest.parts import parquet
+from actdb.ingest.runner import Advance, Tables
+from actdb.pictures import PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
+
+PREVIEW_SIDE = 224  # The least short side of a preview, unless the original's is less.
+PREVIEW_LONGEST = 16_384
+PREVIEW_QUALITY = 85
+
+
+@dataclass(frozen=True)
+class ScanSettings:
+    model: Model
+    layers: tuple[str, ...]
+    root: Path
+    previews: bool
+    device: str
+
+
+def scan_item(file_name: str, stamp: str) -> str:
+    return f"{stamp} {file_name}"
+
+
+class Scanner:
+    def __init__(self, settings: ScanSettings, eager: bool = False, threads: int | None = None) -> None:
+        self.settings = settings
+        self.files = PictureFiles(settings.root)
+        self.engine = start_engine(settings.model, settings.layers, settings.device, eager)
+        self.threads = threads or cores()
+        self.about = {
+            "preprocessing": asdict(self.engine.preprocessing),
+            "layers": self.engine.layers,
+            "runtime": self.engine.runtime,
+            "versions": library_versions(settings.model),
+        }
+
+    def __call__(self, items: list[str], advance: Advance) -> Tables:
+        pictures, results = self.scan(items, advance)
+        # Every part describes the model, so that publishing after a break need not load it.
+        tables = {
+            "pictures": parquet(
+                pa.Table.from_pylist(pictures, PICTURES.with_metadata({"about": json.dumps(self.about)}))
+            )
+        }
+        for layer, extremes in zip(self.engine.layers, results, strict=True):
+            table = activations_table(extremes, layer["grid_cols"])
+            tables[layer_table_name(layer["name"])] = parquet(table, BAND_CHANNELS * len(items))
+        return tables
+
+    def scan(self, items: list[str], advance: Advance) -> tuple[list[dict[str, Any]], list[np.ndarray]]:
+        """A row of PICTURES for each item, and for each layer its extremes, which are zero for a skipped picture."""
+        pictures: list[dict[str, Any]] = [{} for _ in items]
+        results = [np.zeros((len(items), layer["channels"], 5), np.float32) for layer in self.engine.layers]
+
+        def scan_batch(start: int) -> None:
+            places = range(len(items))[start : start + self.engine.batch_size]
+            inputs = {
+                place: pixels for place in places if (pixels := self.read(items[place], pictures[place])) is not None
+            }
+            if inputs:
+                outputs = self.engine.run(np.stack(list(inputs.values())))
+                for name, result, output in zip(self.settings.layers, results, outputs, strict=True):
+                    result[list(inputs)] = output
+                    # One NaN or infinity anywhere on the grid shows in the mean.
+                    for place, finite in zip(inputs, np.isfinite(output).all((1, 2)), strict=True):
+                        if not finite:
+                            pictures[place]["problem"] = f"the model gave NaN or infinity in {name}"
+            advance(len(places))
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            list(pool.map(scan_batch, range(0, len(items), self.engine.batch_size)))
+        return pictures, results
+
+    def read(self, item: str, row: dict[str, Any]) -> np.ndarray | None:
+        """Fill in the picture's row, and return the model's input unless the file is unusable."""
+        row["stamp"], _, row["file_name"] = item.partition(" ")
+        preprocessing = self.engine.preprocessing
+        try:
+            contents = self.files.read(row["file_name"])
+            opened = open_picture(contents)
+            with memory_turn(opened):
+                picture, row["orientation"] = upright_rgb(opened)
+                resized = preprocessing.resized(picture)
+                if self.settings.previews:
+                    row["preview"] = preview(picture, resized, preprocessing)
+                row["width"], row["height"] = picture.size
+                row["view_x"], row["view_y"], row["view_width"], row["view_height"] = preprocessing.window(picture.size)
+                picture.close()
+                opened.close()
+        except Unreadable as problem:
+            row["problem"] = str(problem)
+            return None
+        except OSError as error:
+            row["problem"] = f"it cannot be read: {error.strerror or error}"
+            if not isinstance(error, PermissionError):
+                row["stamp"] = "retry"  # The fault may lie with the disk or the network, not the file.
+            return None
+        row["sha256"] = hashlib.sha256(contents).hexdigest()
+        return np.asarray(preprocessing.cropped(resized))
+
+
+def preview(picture: Image.Image, resized: Image.Image, preprocessing: Preprocessing) -> bytes:
+    """The whole picture as a small JPEG with no metadata: the model's resized one, unless that is squeezed or tiny."""
+    if isinstance(preprocessing.resize, int) and preprocessing.resize >= PREVIEW_SIDE:
+        small = resized
+    else:
+        small = Preprocessing(min(PREVIEW_SIDE, *picture.size), rounding="nearest").resized(picture)
+    if max(small.size) > PREVIEW_LONGEST:
+        small = small.reduce(max(small.size) // PREVIEW_LONGEST + 1)
+    small.info = {}  # Pillow would carry a comment over.
+    file = io.BytesIO()
+    small.save(file, "JPEG", quality=PREVIEW_QUALITY)
+    return file.getvalue()
+
+
+def activations_table(extremes: np.ndarray, grid_cols: int) -> pa.Table:
+    """Rows in order of channel, then picture."""
+    highest, lowest, mean, high_cell, low_cell = np.ascontiguousarray(extremes.T).reshape(5, -1)
+    columns = {"max_value": highest, "min_value": lowest, "mean_value": mean}
+    for pole, cell in (("max", high_cell), ("min", low_cell)):
+        row, col = np.divmod(cell.astype(np.int32), grid_cols)
+        columns |= {f"{pole}_row": row.astype(np.int16), f"{pole}_col": col.astype(np.int16)}
+    return pa.table(columns)

@@ -1,0 +1,113 @@
+"""Picture files, in a folder or a zip, as upright RGB. Scans and sheets both read originals through here."""
+
+import io
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from threading import Lock
+
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"]
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
+MAX_PIXELS = 300_000_000
+MAX_FILE_BYTES = 2_000_000_000
+MAX_ASPECT = 200  # Resizing the short side up makes the long side enormous.
+LARGE_PIXELS = 40_000_000
+ORIENTATION_TAG = 0x0112
+BACKDROP = "white"
+
+# Pillow's own limit is below a 200-megapixel phone photograph. Ours is checked before anything is decoded.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+decoding_large = Lock()
+
+
+class Unreadable(Exception):
+    """Why a file is no use as a picture."""
+
+
+class PictureFiles:
+    """The files under a folder, or in a zip. Threads may share it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.archive = None
+        if root.is_file():
+            from zipfile import ZipFile
+
+            self.archive = ZipFile(root)
+
+    def read(self, file_name: str) -> bytes:
+        path = self.root / file_name
+        size = self.archive.getinfo(file_name).file_size if self.archive else path.stat().st_size
+        if size > MAX_FILE_BYTES:
+            raise Unreadable(f"the file is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+        if self.archive is None:
+            if not path.is_file():
+                raise Unreadable("it is not an ordinary file")
+            return path.read_bytes()
+        try:
+            return self.archive.read(file_name)
+        except Exception as error:  # Each of zip's compression methods fails in its own way.
+            raise Unreadable(f"the zip is damaged or locked here: {error}") from error
+
+
+def open_picture(contents: bytes) -> Image.Image:
+    """Read only the header, and refuse what would take too much memory."""
+    too_large = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels"
+    if not contents:
+        raise Unreadable("the file is empty")
+    try:
+        # Naming the formats keeps files away from the plugins that run other programs.
+        picture = Image.open(io.BytesIO(contents), formats=FORMATS)
+    except UnidentifiedImageError:
+        raise Unreadable(f"it is none of {', '.join(FORMATS)}") from None
+    except Image.DecompressionBombError:
+        raise Unreadable(too_large) from None
+    except Exception as error:
+        raise Unreadable(f"it is damaged: {error}") from error
+    if picture.width * picture.height > MAX_PIXELS:
+        raise Unreadable(too_large)
+    if max(picture.size) > MAX_ASPECT * min(picture.size):
+        raise Unreadable(f"at {picture.width} x {picture.height}, it is past the limit of {MAX_ASPECT} to 1")
+    return picture
+
+
+def memory_turn(picture: Image.Image) -> AbstractContextManager[object]:
+    """Hold this while the picture is at full size, so that only one huge picture is in memory at a time."""
+    return decoding_large if picture.width * picture.height > LARGE_PIXELS else nullcontext()
+
+
+def upright_rgb(picture: Image.Image) -> tuple[Image.Image, int]:
+    """The first frame as people see it, and the EXIF orientation that it was stored in."""
+    try:
+        orientation = picture.getexif().get(ORIENTATION_TAG, 1)  # Before loading, which turns a TIFF and forgets this.
+        ImageOps.exif_transpose(picture, in_place=True)
+        return as_rgb(picture), orientation if orientation in range(1, 9) else 1
+    except (MemoryError, Unreadable):
+        raise
+    except Exception as error:  # Each decoder fails in its own way.
+        raise Unreadable(f"it is damaged: {error}") from error
+
+
+def as_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith("I") or picture.mode == "F":
+        picture = as_8_bit(picture)
+    if picture.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", picture.size, BACKDROP), picture.convert("RGBA")).convert("RGB")
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def as_8_bit(picture: Image.Image) -> Image.Image:
+    """Scale deep greys, which Pillow's convert would clip."""
+    import numpy as np
+
+    values = np.asarray(picture)
+    white = 1.0 if picture.mode == "F" else 65535.0
+    if not (values.min() >= 0 and values.max() <= white):
+        raise Unreadable(f"its values lie outside 0 to {white:g}, so which is white is unknown")
+    grey = np.rint(np.multiply(values, 255 / white, dtype=np.float32)).astype(np.uint8)
+    if "transparency" in picture.info:
+        grey[values == picture.info["transparency"]] = 255
+    return Image.fromarray(grey)
