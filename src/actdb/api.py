@@ -50,11 +50,11 @@ class Index:
 
     def sheet(self, name_or_sql: str, params: Mapping[str, Any] | None = None, **options: Any) -> "Image.Image":
         """Draw a query's rows. The options are those of `actdb sheet`, and `page` picks one of a long result."""
-        from actdb.render.sheets import SheetOptions, sheet_page
+        from actdb.render.sheets import Sheet, SheetOptions
 
-        page = options.pop("page", None)
+        page = options.pop("page", 1)
         with self._connection() as connection:
-            return sheet_page(connection, name_or_sql, params or {}, SheetOptions(**options), page)
+            return Sheet(connection, name_or_sql, params or {}, SheetOptions(**options)).picture(page)
 
 
 def open(path: str | os.PathLike[str] | None = None) -> Index:

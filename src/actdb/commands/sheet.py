@@ -1,0 +1,55 @@
+"""Drawing a query's rows."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from actdb.commands.app import Db, Pairs, Question, app
+from actdb.messages import counted, say
+
+
+@app.command()
+def sheet(
+    question: Question,
+    pairs: Pairs = None,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .png, .jpg or .html.")] = Path(
+        "sheet.png"
+    ),
+    pole: Annotated[Literal["max", "min"] | None, typer.Option(help="Which peak to draw, for rows with both.")] = None,
+    columns: Annotated[int | None, typer.Option(help="Tiles in a row. Default: 8, or 4 with --whole.")] = None,
+    tile: Annotated[
+        int | None, typer.Option(help="A tile's side in pixels. Default: 128, or 256 with --whole.")
+    ] = None,
+    crop: Annotated[float, typer.Option(help="A crop's side, as a share of the model's input.")] = 0.45,
+    whole: Annotated[bool, typer.Option("--whole", help="Whole photographs, with the peak and boxes marked.")] = False,
+    outline: Annotated[bool, typer.Option("--outline", help="Outline the objects under the peak.")] = False,
+    title: Annotated[str | None, typer.Option(help="In place of the title made from the query.")] = None,
+    row_by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Start a new row when this changes.")] = None,
+    per_page: Annotated[int | None, typer.Option(help="Tiles on a page. Default: ten rows of them.")] = None,
+    db: Db = None,
+) -> None:
+    """Draw a query's rows as crops around their peaks, or as a chart where they are bigrams or a histogram.
+
+    Rows need image_key, and peak_x and peak_y or a pole's row and column. Further pages go to sheet-2.png and so on.
+
+    \b
+      actdb sheet top_images unit=4e:55 excluding=cat,dog -o pointed.png
+      actdb sheet "FROM activations WHERE channel = 55 ORDER BY min_value LIMIT 16" --pole min --whole -o low.html
+    """
+    from actdb.files import check_output
+    from actdb.index.connection import index_path, reading
+    from actdb.index.questions import typed_pairs
+    from actdb.render.sheet_files import check_suffix, page_path, write_sheet
+    from actdb.render.sheets import Sheet, SheetOptions
+
+    index = index_path(db)
+    check_output(output, index)
+    check_suffix(output)
+    options = SheetOptions(pole, columns, tile, crop, whole, outline, title, row_by, per_page)
+    with reading(index) as connection:
+        drawn = Sheet(connection, question, typed_pairs(question, pairs or []), options)
+        written = write_sheet(drawn, output)
+    say(f"Drew {counted(len(drawn.rows), 'row')} in {written[0]}{f' to {written[-1].name}' if written[1:] else ''}.")
+    if (following := page_path(output, len(written) + 1)).exists():
+        say(f"{following.name} was there before, and is no page of this sheet.")

@@ -1,0 +1,149 @@
+"""A query's rows as a sheet: titled, captioned and paged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from PIL import Image
+
+from actdb.errors import UserError
+from actdb.index.connection import Connection
+from actdb.index.places import scan_models, unit_notes
+from actdb.index.questions import ask
+from actdb.queries.catalog import NAME
+from actdb.render.charts import chart_for
+from actdb.render.crops import TileStyle, draw_tiles
+from actdb.render.layout import Caption, Page, draw_page
+from actdb.render.table import cell_text
+from actdb.render.tiles import Row, Tile, read_tiles
+
+MAX_ROWS = 10_000
+MAX_PAGE_PIXELS = 200_000_000
+MAX_PAGE_SIDE = 60_000
+
+
+@dataclass(frozen=True)
+class SheetOptions:
+    """The options of `actdb sheet`. None picks what suits the kind of sheet."""
+
+    pole: str | None = None
+    columns: int | None = None
+    tile: int | None = None
+    crop: float = TileStyle.crop
+    whole: bool = False
+    outline: bool = False
+    title: str | None = None
+    row_by: str | None = None
+    per_page: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, low, high in (("columns", 1, 200), ("tile", 32, 2048), ("crop", 0.01, 4), ("per_page", 1, MAX_ROWS)):
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                raise UserError(f"{name.replace('_', '-')} must be from {low} to {high}, not {value}.")
+
+
+class Sheet:
+    """The rows are read and checked at once. Pictures are drawn a page at a time."""
+
+    def __init__(self, connection: Connection, question: str, params: Mapping[str, Any], options: SheetOptions) -> None:
+        self.connection, self.options = connection, options
+        names, self.rows = fetch_rows(connection, question, params)
+        self.chart = chart_for(names)
+        self.style = TileStyle(
+            options.tile or (256 if options.whole else 128), options.crop, options.whole, options.outline
+        )
+        self.columns = options.columns or (4 if options.whole else 8)
+        self.row_by = options.row_by or ("quantile" if "quantile" in names else None)
+        if self.row_by and self.row_by not in names:
+            raise UserError(f"There is no column {self.row_by} to make rows by. This query gives: {', '.join(names)}.")
+        if options.pole and any(row.get("pole", options.pole) != options.pole for row in self.rows):
+            raise UserError(f"These rows are not of the {options.pole} pole. Ask the query for it: pole={options.pole}")
+        self.tiles = [] if self.chart else read_tiles(connection, self.rows, options.pole, options.whole)
+        self.per_page = options.per_page or (self.chart.rows_per_page if self.chart else self.columns * 10)
+        self.pages = -(-len(self.rows) // self.per_page)
+        self.notes = unit_notes(connection)
+        self.units = list(dict.fromkeys(map(self.unit_name, self.rows)))
+        self.title = options.title if options.title is not None else self.usual_title(question, params)
+        self.subtitle = self.provenance()
+
+    def unit_name(self, row: Row) -> str:
+        if "layer" not in row or "channel" not in row:
+            return ""
+        note = self.notes.get((str(row.get("scan")), row["layer"], row["channel"]))
+        return f"{row['layer']}:{row['channel']}" + (f" ({note})" if note else "")
+
+    def usual_title(self, question: str, params: Mapping[str, Any]) -> str:
+        unit = self.units[0] if len(self.units) == 1 else ""
+        poles = {str(row.get("pole", self.options.pole)) for row in self.rows} & {"max", "min"}
+        is_saved = NAME.fullmatch(question.strip().lower())
+        asked = question.strip().replace("_", " ") if is_saved else "" if unit else " ".join(question.split())
+        settings = (
+            f"{name} {', '.join(map(str, value)) if isinstance(value, list | tuple) else value}"
+            for name, value in params.items()
+            if name not in ("k", "pole", "scan", "run") and not (name == "unit" and unit)
+        )
+        pole = f"{poles.pop()} pole" if len(poles) == 1 else ""
+        return " · ".join(part for part in (unit, asked, *settings, pole) if part)
+
+    def provenance(self) -> str:
+        models = scan_models(self.connection)
+        scans = dict.fromkeys([tile.scan for tile in self.tiles] or (str(row.get("scan")) for row in self.rows))
+        parts = [f"run {run}" for run in dict.fromkeys(str(row["run"]) for row in self.rows if "run" in row)]
+        for scan in (models[name] for name in scans if name in models):
+            warning = ", weights are not inception5h" if scan["is_inception5h"] is False else ""
+            parts.append(f"scan {scan['name']} ({scan['model']}{warning})")
+        return " · ".join(parts)
+
+    def caption(self, place: int, tile: Tile) -> Caption:
+        categories, value = tile.image["categories"], tile.value
+        return Caption(
+            rank=f"#{tile.row.get('rank', place + 1)}",
+            value="" if value is None else short_number(value),
+            unit=self.unit_name(tile.row) if len(self.units) > 1 else "",
+            labels=tile.image["file_name"] if categories is None else ", ".join(categories) or "(no objects)",
+            file_name=tile.image["file_name"],
+            group=f"{self.row_by} {cell_text(tile.row[self.row_by])}" if self.row_by else "",
+        )
+
+    def span(self, number: int) -> range:
+        if not 1 <= number <= self.pages:
+            raise UserError(f"There is no page {number}: the sheet has {self.pages}.")
+        return range(len(self.rows))[(number - 1) * self.per_page : number * self.per_page]
+
+    def subtitle_of(self, number: int) -> str:
+        return " · ".join(filter(None, (self.subtitle, f"page {number} of {self.pages}" if self.pages > 1 else "")))
+
+    def page(self, number: int) -> Page:
+        """A page of crops, before it is laid out. The first is 1."""
+        span = self.span(number)
+        pictures = draw_tiles(self.connection, [self.tiles[place] for place in span], self.style)
+        captions = [self.caption(place, self.tiles[place]) for place in span]
+        return Page(self.title, self.subtitle_of(number), list(zip(pictures, captions, strict=True)))
+
+    def picture(self, number: int) -> Image.Image:
+        span = self.span(number)
+        if self.chart:
+            return self.chart.draw([self.rows[place] for place in span], self.title, self.subtitle_of(number))
+        pitch = self.style.size * 1.3
+        longest_side = pitch * max(min(self.columns, len(span)), len(span) / self.columns)
+        if len(span) * pitch**2 > MAX_PAGE_PIXELS or longest_side > MAX_PAGE_SIDE:
+            raise UserError("A page would be too large to hold. Use a smaller --tile or --per-page.")
+        return draw_page(self.page(number), self.columns, self.style.size)
+
+
+def fetch_rows(connection: Connection, question: str, params: Mapping[str, Any]) -> tuple[list[str], Sequence[Row]]:
+    cursor = ask(connection, question, params).run()
+    names = [column[0].lower() for column in cursor.description]
+    rows = cursor.fetchmany(MAX_ROWS + 1)
+    if len(rows) > MAX_ROWS:
+        raise UserError(f"The query gives more than the {MAX_ROWS:,} rows that a sheet can show. Add a LIMIT, or k.")
+    if not rows:
+        raise UserError("The query gives no rows, so there is nothing to draw.")
+    return names, [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def short_number(value: Any) -> str:
+    if not isinstance(value, float):
+        return cell_text(value)
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
