@@ -1,8 +1,10 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support import command
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -27,3 +29,29 @@ def shared():
         reason = "needs ../shared: the test weights, photographs and reference values"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def weights(shared):
+    return shared / "inceptionv1" / "google2015.safetensors"
+
+
+@pytest.fixture(scope="session")
+def coco_index(shared, weights, tmp_path_factory):
+    """mixed4e on all 600 photographs, with their boxes. Copy it before writing to it."""
+    db = tmp_path_factory.mktemp("coco") / "actdb.duckdb"
+    coco = shared / "coco"
+    command(
+        "ingest", "images", coco / "photos", "--labels", coco / "instances_boxes.json", "--weights", weights, "--db", db
+    )
+    return db
+
+
+@pytest.fixture
+def small_photos(shared, tmp_path):
+    """Twelve of the photographs, in a folder that a test may change."""
+    folder = tmp_path / "photos"
+    folder.mkdir()
+    for photo in sorted((shared / "coco" / "photos").iterdir())[:12]:
+        shutil.copyfile(photo, folder / photo.name)
+    return folder
