@@ -8,6 +8,7 @@ import pyarrow as pa
 import actdb
 from actdb.index.lock import exclusive
 from actdb.index.writing import insert_row, insert_table, new_ids, rebuild_summaries, writing
+from actdb.ingest.labels import read_labels
 
 
 def add_dataset(db, root, sizes, name="pictures"):
@@ -69,3 +70,12 @@ def rows(db, sql, **params):
 
 def categories(db):
     return {row["file_name"]: row["categories"] for row in rows(db, "FROM images WHERE is_current")}
+
+
+def found_in(path, file_names, root=None):
+    """The categories that a label file gives each picture, with no index."""
+    labels = read_labels(path, file_names, root or path.parent / "photos", path.parent / "index.duckdb")
+    return {
+        name: {*entry.unplaced, *(shape.category for shape in labels.spool.shapes(entry))}
+        for name, entry in labels.reading.entries.items()
+    }

@@ -25,30 +25,30 @@ class Object:
     image_height: int
     edges: Sequence[int] | None = field(repr=False)
 
+    def runs(self) -> list[tuple[int, int, int]]:
+        """The mask as upright lines one pixel wide: the x, top and length of each."""
+        pairs = zip(self.edges[::2], self.edges[1::2], strict=True) if self.edges else ()
+        return [(*divmod(start, self.image_height), stop - start) for start, stop in pairs]
+
     def mask_box(self) -> tuple[int, int, int, int] | None:
         """The left, top, right and bottom of the pixels that `mask()` covers, or None if there is only a box."""
-        if not self.edges:
+        runs = self.runs()
+        if not runs:
             return None
-        starts = [divmod(edge, self.image_height) for edge in self.edges[::2]]
-        ends = [divmod(edge - 1, self.image_height) for edge in self.edges[1::2]]
-        left, right = starts[0][0], ends[-1][0] + 1
-        if any(start[0] != end[0] for start, end in zip(starts, ends, strict=True)):
-            return left, 0, right, self.image_height
-        return left, min(y for _, y in starts), right, max(y for _, y in ends) + 1
+        return runs[0][0], min(y for _, y, _ in runs), runs[-1][0] + 1, max(y + length for _, y, length in runs)
 
     def mask(self) -> "Image.Image | None":
         """Mode "L", 255 on the object. It covers `mask_box()` and not the whole original, which may be huge."""
         from PIL import Image
 
         box = self.mask_box()
-        if box is None or self.edges is None:
+        if box is None:
             return None
         left, top, right, bottom = box
         columns = bytearray((right - left) * (bottom - top))
-        for start, end in zip(self.edges[::2], self.edges[1::2], strict=True):
-            x, y = divmod(start, self.image_height)
+        for x, y, length in self.runs():
             first = (x - left) * (bottom - top) + y - top
-            columns[first : first + end - start] = b"\xff" * (end - start)
+            columns[first : first + length] = b"\xff" * length
         return Image.frombytes("L", (bottom - top, right - left), columns).transpose(Image.Transpose.TRANSPOSE)
 
 

@@ -36,7 +36,8 @@ CREATE TABLE _actdb_store.labels (
 );
 
 -- In the upright original's pixels, written in order of image. Number those pixels down each column in turn, as COCO
--- does: x * height + y. A mask lists where its runs start and end, so it holds pixel p if an odd count of them is <= p.
+-- does: x * height + y. A mask lists, in order, each run's first pixel and the one after its last. No run leaves its
+-- column.
 CREATE TABLE _actdb_store.objects (
     object_key INTEGER NOT NULL,
     label_source_id INTEGER NOT NULL,

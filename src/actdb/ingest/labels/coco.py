@@ -1,6 +1,5 @@
 """COCO's JSON as its many exporters write it, and LVIS. Read as a stream, once for each of its three lists."""
 
-import codecs
 from collections import Counter
 from collections.abc import Callable, Iterator
 from math import isfinite
@@ -119,11 +118,14 @@ class CocoReader:
 
 def items(path: Path, prefix: str) -> Iterator[Any]:
     try:
-        with codecs.EncodedFile(path.open("rb"), "utf-8", "utf-8-sig") as file:
-            yield from ijson.items(file, prefix, use_float=True)
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            chunks = iter(lambda: file.read(65536).encode(), b"")
+            yield from ijson.items(ijson.from_iter(chunks), prefix, use_float=True)
     except ijson.JSONError as error:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise UserError(f"it is not whole, valid JSON ({reason}). Export it again.") from None
+        told = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        reason, near, *_ = (*map(str.strip, told.split("\n")), "")
+        where = f", near {near!r}" if near else ""
+        raise UserError(f"it is not whole, valid JSON ({reason.rstrip('.')}{where}). Export it again.") from None
 
 
 def what_it_is(path: Path) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from actdb.index.labels_writing import Picture
-from actdb.ingest.labels.masks import Edges, bounding_box, fill_polygons, redraw
+from actdb.ingest.labels.masks import Edges, bounding_box, fill_polygons, redraw, within_columns
 from actdb.ingest.labels.records import Box, Shape, Size
 
 # The EXIF orientations that swap width and height: Pillow's turn, and whether x and y then run backwards.
@@ -64,8 +64,7 @@ class Frame:
     def place(self, shape: Shape) -> tuple[Box, Edges | None] | None:
         """A shape's box and mask. A mask too small to hold a pixel leaves only the box."""
         mask = self.mask(shape)
-        if mask is not None and not len(mask):
-            mask = None
+        mask = within_columns(mask, self.picture.height) if mask is not None and len(mask) else None
         if shape.box is not None:
             return self.box(shape.box), mask
         return None if mask is None else (bounding_box(mask, self.picture.height), mask)

@@ -35,17 +35,17 @@ def unpack_counts(text: bytes) -> NDArray[np.int64]:
     if not len(codes) or codes[-1] & 32:
         raise ValueError("its mask's runs are cut short")
     is_last = codes < 32
-    firsts = np.concatenate(([0], np.flatnonzero(is_last)[:-1] + 1))
-    places = np.arange(len(codes)) - firsts[np.cumsum(is_last) - is_last]
+    firsts = np.concatenate(([0], is_last.nonzero()[0][:-1] + 1))
+    places = np.arange(len(codes)) - firsts[is_last.cumsum() - is_last]
     digits = np.where(is_last, (codes ^ 16) - 16, codes & 31)
     counts: NDArray[np.int64] = np.add.reduceat(digits << (5 * places), firsts)
-    counts[1::2] = np.cumsum(counts[1::2])
-    counts[2::2] = np.cumsum(counts[2::2])
+    counts[1::2] = counts[1::2].cumsum()
+    counts[2::2] = counts[2::2].cumsum()
     return counts
 
 
 def edges_of(counts: NDArray[np.int64]) -> Edges:
-    edges = np.cumsum(counts[: len(counts) // 2 * 2], dtype=np.int32)
+    edges = counts[: len(counts) // 2 * 2].cumsum(dtype=np.int32)
     if counts[1:].all():
         return edges
     places, times = np.unique(edges, return_counts=True)  # An empty run starts and stops at once.
@@ -71,10 +71,20 @@ def redraw(runs: Runs, turn: Image.Transpose | None, width: int, height: int) ->
     return np.flatnonzero(np.diff(fitted.T.ravel(), prepend=False, append=False)).astype(np.int32)
 
 
+def within_columns(edges: Edges, height: int) -> Edges:
+    """The same mask, with every run that wraps into the next column cut in two."""
+    first, last = edges[::2] // height, (edges[1::2] - 1) // height
+    wrapping = (first != last).nonzero()[0]
+    if not len(wrapping):
+        return edges
+    cuts = np.concatenate([np.arange(first[run] + 1, last[run] + 1, dtype=np.int32) for run in wrapping]) * height
+    return np.sort(np.concatenate((edges, cuts, cuts)))
+
+
 def bounding_box(edges: Edges, height: int) -> Box:
-    (first_x, tops), (last_x, bottoms) = np.divmod(edges[::2], height), np.divmod(edges[1::2] - 1, height)
-    top, bottom = (0, height) if np.any(first_x != last_x) else (tops.min(), bottoms.max() + 1)
-    return float(first_x[0]), float(top), float(last_x[-1] + 1 - first_x[0]), float(bottom - top)
+    columns, tops = np.divmod(edges[::2], height)
+    left, top, bottom = columns[0], tops.min(), (edges[1::2] - columns * height).max()
+    return float(left), float(top), float(columns[-1] + 1 - left), float(bottom - top)
 
 
 def pixel_count(edges: Edges) -> int:

@@ -28,6 +28,7 @@ class Matcher:
     file_names: Sequence[str]
     root: Path
     notes: list[str] = field(default_factory=list)
+    closest: int = 0  # The most root_folders of any claim so far.
 
     def match(self, names: Iterable[str], other_names: Mapping[str, str] | None = None) -> dict[str, str]:
         """Names to the dataset's file names. A name with no picture is left out, unless its other name has one."""
@@ -96,12 +97,12 @@ class Matcher:
 
     def settle(self, claims: list[Claim]) -> dict[str, str]:
         # If some names lead into the dataset's own folder, those that lead elsewhere mean other pictures.
-        closest = max((claim.root_folders for claim in claims), default=0)
+        self.closest = max([self.closest, *(claim.root_folders for claim in claims)])
         rivals: dict[str, list[Claim]] = defaultdict(list)
         for claim in claims:
-            if not claim.dropped or claim.root_folders == closest:
+            if not claim.dropped or claim.root_folders == self.closest:
                 rivals[claim.file_name].append(claim)
-        found = {}
+        found: dict[str, str] = {}
         for file_name, claimed in rivals.items():
             winners = [claim for claim in claimed if not claim.dropped] or claimed
             if other := next((claim for claim in winners if claim.dropped != winners[0].dropped), None):
@@ -110,7 +111,7 @@ class Matcher:
                     "Write the names relative to the pictures' folder."
                 )
             found |= {claim.name: file_name for claim in winners}
-            if winners[0].dropped and not closest and not self.notes:
+            if winners[0].dropped and not self.closest and not self.notes:
                 self.notes.append(f"Leading folders were ignored: {winners[0].name!r} is taken to be {file_name!r}.")
         return found
 

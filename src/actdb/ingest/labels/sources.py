@@ -1,17 +1,25 @@
-"""Telling what kind of labels a path holds, reading them, and knowing when they have changed."""
+"""Telling what kind of labels a path holds, and reading them."""
 
-import hashlib
-import os
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from actdb.errors import UserError, require_extra
-from actdb.files import file_sha256
 from actdb.index.connection import Connection
 from actdb.index.labels_writing import current_sources, images_stamp
 from actdb.ingest.labels.matching import Matcher
 from actdb.ingest.labels.records import Reading, Spool
+from actdb.ingest.labels.stamps import contents_sha256, files_in, stamp_of
+from actdb.ingest.labels.subfolders import read_subfolders
+from actdb.ingest.labels.table import read_table
+
+MOST_CATEGORIES = 100_000
+KINDS = (
+    "Name a COCO or LVIS .json, a .csv, a YOLO data.yaml, or the pictures' own folder if its subfolders are classes."
+)
+VOC = "it holds Pascal VOC labels, which actdb does not read. Convert them to COCO or YOLO."
 
 
 @dataclass
@@ -21,7 +29,7 @@ class Labels:
     location: Path
     reading: Reading
     spool: Spool
-    stamp: str
+    stamp: str | None  # None if the files changed while they were read.
     sha256: str
 
 
@@ -30,22 +38,82 @@ def read_labels(path: Path, file_names: Sequence[str], root: Path, index: Path) 
     require_extra("ingest", "ijson", "yaml", "pycocotools")
     location = path.expanduser().resolve()
     if not location.exists():
-        raise UserError(f"There are no labels at {path}. Name a COCO or CSV file, a YOLO data.yaml, or a folder.")
+        raise UserError(f"There are no labels at {path}. {KINDS}")
+    if not file_names:
+        raise UserError(f"There are no pictures in {root} to label.")
     matcher, spool = Matcher(file_names, root.resolve()), Spool(index.parent)
+    started = time.time_ns()
     try:
-        reading = read_any(location, matcher, spool)
+        reading = read_folder(location, matcher, spool) if location.is_dir() else read_file(location, matcher, spool)
+        if len(reading.categories) > MOST_CATEGORIES:
+            raise UserError(f"it has {len(reading.categories):,} categories, and the limit is {MOST_CATEGORIES:,}.")
     except UserError as error:
         raise UserError(f"Cannot use {path} as labels: {error}") from None
     except UnicodeError:
         raise UserError(f"Cannot use {path} as labels: it is not UTF-8 text. Save it as UTF-8.") from None
     reading.notes += matcher.notes
-    return Labels(location, reading, spool, stamp_of(reading.inputs), contents_sha256(reading.inputs))
+    stamp, sha256 = stamp_of(reading.inputs), contents_sha256(reading.inputs)
+    changed = any(started < file.stat().st_ctime_ns <= time.time_ns() for file in files_in(reading.inputs))
+    return Labels(location, reading, spool, None if changed else stamp, sha256)
 
 
-def read_any(path: Path, matcher: Matcher, spool: Spool) -> Reading:
+def read_file(path: Path, matcher: Matcher, spool: Spool) -> Reading:
     from actdb.ingest.labels.coco import read_coco
+    from actdb.ingest.labels.yolo import NAME_LISTS, read_yolo
 
-    return read_coco(path, matcher, spool)
+    if path == matcher.root:
+        return read_subfolders(matcher.file_names)
+    if not path.is_file():
+        raise UserError("it is not an ordinary file, and labels are read more than once. Save them to one.")
+    suffix, start = path.suffix.lower(), beginning(path)
+    if not start.strip():
+        raise UserError("it is empty.")
+    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise UserError("it is a spreadsheet's own file. Save it as CSV in UTF-8.")
+    if start.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+        raise UserError("it is an archive. Unpack it, and name the label file inside.")
+    if suffix == ".xml":
+        raise UserError(VOC if b"<annotation>" in start or b"<annotation " in start else f"it is XML. {KINDS}")
+    if suffix in (".yaml", ".yml") or path.name.lower() in NAME_LISTS:
+        return read_yolo(path, None, matcher, spool)
+    if suffix in (".csv", ".tsv", ".txt"):
+        return read_table(path, matcher)
+    if suffix == ".json":
+        return read_coco(path, matcher, spool)
+    raise UserError(f"its name does not say what kind it is. {KINDS}")
+
+
+def read_folder(folder: Path, matcher: Matcher, spool: Spool) -> Reading:
+    from actdb.ingest.labels.yolo import label_files, names_file_in, read_yolo
+
+    nearby = [folder] if folder == matcher.root else [folder, *folder.parents[:2]]  # As above train/labels/.
+    has_text = bool(matcher.match_without_suffix(label_files(folder)))
+    names_file = next(filter(None, map(names_file_in, nearby if has_text else [folder])), None)
+    if names_file and (has_text or folder != matcher.root):
+        return read_yolo(names_file, folder, matcher, spool)
+    if folder == matcher.root and not (has_text and (folder / "labels").is_dir()):
+        try:
+            return read_subfolders(matcher.file_names)
+        except UserError:
+            if not has_text and not holds_voc(folder):
+                raise
+    if holds_voc(folder):
+        raise UserError(VOC)
+    if has_text:
+        raise UserError("it holds YOLO text files but not the classes' names. Add its data.yaml or classes.txt.")
+    if inside := next(chain(folder.glob("*.json"), folder.glob("*.csv")), None):
+        raise UserError(f"it is a folder. Name the file in it, such as {inside}.")
+    raise UserError(f"it holds no labels for the pictures in {matcher.root}. {KINDS}")
+
+
+def holds_voc(folder: Path) -> bool:
+    first = next(chain(folder.glob("*.xml"), folder.glob("*/*.xml")), None)
+    return first is not None and b"<annotation" in beginning(first)
+
+
+def beginning(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)
 
 
 def labels_are_current(connection: Connection, dataset_id: int, path: Path, source: str | None = None) -> bool:
@@ -58,23 +126,3 @@ def labels_are_current(connection: Connection, dataset_id: int, path: Path, sour
         and loaded["stamp"] == stamp_of(map(Path, loaded["inputs"]))
         for loaded in current_sources(connection, dataset_id)
     )
-
-
-def files_in(inputs: Iterable[Path]) -> Iterator[Path]:
-    for path in inputs:
-        if path.is_file():
-            yield path
-
-
-def stamp_of(inputs: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in files_in(inputs):
-        status = path.stat()
-        digest.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n"))
-    return digest.hexdigest()
-
-
-def contents_sha256(inputs: list[Path]) -> str:
-    """A single file's own hash, or else a hash of the files' names and hashes."""
-    hashes = [(path.name, file_sha256(path)) for path in files_in(inputs)]
-    return hashes[0][1] if len(hashes) == 1 else hashlib.sha256(ascii(hashes).encode()).hexdigest()

@@ -1,0 +1,39 @@
+CREATE OR REPLACE MACRO _actdb_store.check_places(layer_id) AS
+    CASE WHEN map_contains(_actdb_store.place_problems(), layer_id) THEN error(_actdb_store.place_problems()[layer_id]) ELSE 1 END;
+
+-- Each object that holds the centre of any of a layer's cells, and which.
+CREATE OR REPLACE MACRO _actdb_store.objects_on_grid(layer) AS TABLE
+SELECT o.* EXCLUDE (mask), c.cells, l.grid_rows
+FROM range(_actdb_store.check_places(layer)) checked, _actdb_store.object_cells c
+JOIN _actdb_store.layers l USING (layer_id)
+JOIN _actdb_store.objects o USING (object_key)
+WHERE c.layer_id = layer AND c.cells IS NOT NULL;
+
+-- `o` has the cells and grid_rows of objects_on_grid, and `p` is a peak.
+CREATE OR REPLACE MACRO _actdb_store.is_under(o, p) AS get_bit(o.cells, p.peak_col * o.grid_rows + p.peak_row) = 1;
+
+-- The categories known to be in an image without any source having marked every instance.
+CREATE OR REPLACE VIEW _actdb_store.unlocated_labels AS
+SELECT image_key, lower(category) AS category_key
+FROM _actdb_store.labels GROUP BY image_key, category HAVING NOT bool_or(is_located);
+
+-- A dataset's images of which it is known, for all of some categories, whether they are there and where.
+CREATE OR REPLACE MACRO _actdb_store.images_located(dataset, keys) AS TABLE
+SELECT t.image_key, t.category_keys
+FROM _actdb_store.image_labels t
+SEMI JOIN (FROM _actdb_store.checklists c WHERE list_has_all(c.category_keys, keys)) c USING (dataset_id, checklist_id)
+ANTI JOIN (FROM _actdb_store.unlocated_labels u WHERE list_contains(keys, u.category_key)) u USING (image_key)
+WHERE t.dataset_id = dataset;
+
+CREATE OR REPLACE MACRO _actdb_store.check_scan_meant(scan) AS CASE
+    WHEN _actdb_store.scans_by_name()[concat(scan)] IS NOT NULL THEN 1
+    ELSE error(coalesce(
+        'Unknown scan ''' || scan || '''. Nearest: ' || _actdb_store.nearest(concat(scan), _actdb_store.scan_names()) || '.',
+        'Say which scan: ' || array_to_string(_actdb_store.scan_names(), ', ') || '. Pass scan, or choose one with `actdb default NAME`.',
+        'This index has no scan of images. Make one with `actdb ingest images`.'
+    ))
+END;
+
+-- The length that two stretches of a line have in common.
+CREATE OR REPLACE MACRO _actdb_store.overlap(start_a, length_a, start_b, length_b) AS
+    greatest(least(start_a + length_a, start_b + length_b) - greatest(start_a, start_b), 0);
