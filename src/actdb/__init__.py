@@ -21,7 +21,9 @@ HOMES = {
     "ingest_bigrams": "actdb.ingest.bigrams.runs",
     "BigramSettings": "actdb.ingest.bigrams.settings",
     "ingest_phrases": "actdb.ingest.bigrams.phrases",
+    "verify": "actdb.ingest.verifying",
     "list_layers": "actdb.ingest.models.listing",
+    "ingest_weights": "actdb.ingest.weights",
 }
 
 __all__ = ["__version__", *HOMES]

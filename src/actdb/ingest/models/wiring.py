@@ -1,0 +1,66 @@
+"""InceptionV1's convolutions: which channels each one makes, what it reads, and what lies between."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+
+from actdb.ingest.models.identity import Model
+from actdb.ingest.models.inception import BLOCKS, POOLED_BEFORE
+from actdb.ingest.models.loading import load
+
+HALVING_POOL = "stride-2 max pool"
+BRANCH_POOL = "3x3 max pool"
+RESPONSE_NORM = "response norm"
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """It makes the channels of `layer` from `first_channel` on. Kernels are (channel, source channel, row, column)."""
+
+    module: str
+    layer: str
+    first_channel: int
+    source_layer: str
+    through: str
+    kernels: np.ndarray
+    biases: np.ndarray
+
+    @property
+    def branch(self) -> str | None:
+        return self.module.partition(".")[2] or None
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each kernel's sum."""
+        return np.asarray(self.kernels.sum((2, 3), dtype=np.float64), np.float32)
+
+    def place_of(self, layer: str, channel: int) -> int | None:
+        """Which of its channels a unit is, whether named by block or by branch. None if it makes no such unit."""
+        place = channel - self.first_channel if layer == self.layer else channel if layer == self.module else -1
+        return place if 0 <= place < len(self.biases) else None
+
+
+def convolutions(model: Model) -> list[Convolution]:
+    network = load(model).module
+    found: list[Convolution] = []
+
+    def add(module: str, layer: str, source_layer: str, *steps: str) -> None:
+        conv = network.get_submodule(module)
+        assert isinstance(conv, nn.Conv2d) and conv.bias is not None
+        first = sum(len(other.biases) for other in found if other.layer == layer)
+        tensors = conv.weight.detach().numpy(), conv.bias.detach().numpy()
+        found.append(Convolution(module, layer, first, source_layer, ", ".join(steps) or "direct", *tensors))
+
+    add("conv2d0", "conv2d0", "input")
+    add("conv2d1", "conv2d1", "conv2d0", HALVING_POOL, RESPONSE_NORM)
+    add("conv2d2", "conv2d2", "conv2d1")
+    for source, block in zip(["conv2d2", *BLOCKS], BLOCKS, strict=False):
+        steps = [RESPONSE_NORM] * (source == "conv2d2") + [HALVING_POOL] * (block in POOLED_BEFORE)
+        add(f"{block}.1x1", block, source, *steps)
+        for branch in (f"{block}.3x3", f"{block}.5x5"):
+            bottleneck = f"{branch}_bottleneck"
+            add(bottleneck, bottleneck, source, *steps)
+            add(branch, block, bottleneck)
+        add(f"{block}.pool_reduce", block, source, *steps, BRANCH_POOL)
+    return found
