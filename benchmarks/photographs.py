@@ -8,14 +8,14 @@ from pathlib import Path
 
 from PIL import Image
 
+from actdb.workflows.demo_pictures import Box, box_seen_through, seen_through
+
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 DATA = ROOT / "data" / "benchmarks"
 WEIGHTS = SHARED / "inceptionv1" / "google2015.safetensors"
 LEAST_SHARE = 0.85  # Of each side that a crop keeps, so that decoding costs about what it does for the original.
 QUALITY = 93  # Gives files about the size of COCO's.
-
-Box = tuple[int, int, int, int]
 
 
 def photographs(count: int) -> tuple[Path, Path]:
@@ -37,11 +37,9 @@ def photographs(count: int) -> tuple[Path, Path]:
         original = Image.open(sources[first]).convert("RGB")
         for number in range(first, count, len(sources)):
             box, flip = choose_view(original.size, random.Random(number))
-            picture = original.crop(box)
+            picture = seen_through(original, box, flip)
             name = f"{number:06}.jpg"
-            (picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if flip else picture).save(
-                folder / name, quality=QUALITY
-            )
+            picture.save(folder / name, quality=QUALITY)
             images[number] = {"id": number, "file_name": name, "width": picture.width, "height": picture.height}
             annotations[number] = [
                 {"image_id": number, "category_id": item["category_id"], "bbox": moved}
@@ -64,9 +62,5 @@ def choose_view(size: tuple[int, int], chance: random.Random) -> tuple[Box, bool
 
 def move_box(bbox: list[float], view: Box, flip: bool) -> list[float] | None:
     x, y, width, height = bbox
-    left, right = max(x, view[0]), min(x + width, view[2])
-    top, bottom = max(y, view[1]), min(y + height, view[3])
-    if right - left < 1 or bottom - top < 1:
-        return None
-    moved = view[2] - right if flip else left - view[0], top - view[1], right - left, bottom - top
-    return [round(value, 2) for value in moved]
+    moved = box_seen_through((x, y, x + width, y + height), view, flip)
+    return moved and [round(value, 2) for value in moved]

@@ -21,8 +21,11 @@ app.add_typer(queries_app, name="queries")
 
 Db = Annotated[Path | None, typer.Option("--db", metavar="FILE", help="The index. Default: ACTDB_DB, or actdb.duckdb.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Weights = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A .safetensors or .pth. InceptionV1's default is inception5h.")
+]
 Question = Annotated[str, typer.Argument(metavar="SAVED_QUERY_OR_SQL", help="A saved query's name, or any SQL.")]
 Pairs = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[name=value]...", help="Parameters. Write a list with commas, or as JSON."),
+    typer.Argument(metavar="name=value", help="Parameters. Write a list with commas, or as JSON."),
 ]

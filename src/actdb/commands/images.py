@@ -5,12 +5,9 @@ from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Db, Device, app, ingest_app
+from actdb.commands.app import Db, Device, Weights, app, ingest_app
 
 MODEL_HELP = "inceptionv1, inceptionv1-lucent, timm/NAME, a Hugging Face name, a folder, or package.module:factory."
-Weights = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A .safetensors or .pth. InceptionV1's default is inception5h.")
-]
 
 
 @ingest_app.command("images")

@@ -1,6 +1,5 @@
 """Changing an index. Every change is one transaction, after which the index is one whole file again."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,18 +46,19 @@ def create_index(path: Path) -> None:
         raise UserError(
             f"{log_file(path)} is left from an index that is gone. Restore that index, or delete this file."
         )
-    with drafting(path) as connection:
+    config: dict[str, Any] = {"storage_compatibility_version": OLDEST_DUCKDB}
+    with drafting(path) as draft, duckdb.connect(draft, config=config) as connection:
         connection.execute(f"BEGIN; CREATE SCHEMA {STORE}")
         for script in sorted(FOLDER.glob("schema/*.sql")):
             connection.execute(script.read_text(encoding="utf-8"))
         connection.execute(f"INSERT INTO {STORE}.about (format_version) VALUES (?)", [opening.FORMAT_VERSION])
         install_objects(connection)
-        connection.execute("COMMIT")
+        connection.execute("COMMIT; CHECKPOINT")
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Connection]:
-    """A new, empty database that takes the place of `path` once it is whole. Needs the ingest lock."""
+def drafting(path: Path) -> Iterator[Path]:
+    """Where to build a database that takes the place of `path` once it is whole. Needs the ingest lock."""
     draft = opening.parts_folder(path) / "draft.duckdb"
 
     def clear() -> None:
@@ -67,11 +67,9 @@ def drafting(path: Path) -> Iterator[Connection]:
 
     clear()
     try:
-        config: dict[str, Any] = {"storage_compatibility_version": OLDEST_DUCKDB, "memory_limit": MEMORY_LIMIT}
-        with plain_errors(), duckdb.connect(draft, config=config) as connection:
-            yield connection
-            connection.execute("CHECKPOINT")
-            os.replace(draft, path)  # noqa: PTH105
+        with plain_errors():
+            yield draft
+        draft.replace(path)
     finally:
         clear()
 

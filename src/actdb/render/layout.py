@@ -39,9 +39,9 @@ def wrapped(text: str, size: int, width: float, most_lines: int, joint: str = " 
     pieces, lines = text.split(joint), []
     while pieces and len(lines) < most_lines - 1:
         count = 1
-        while count < len(pieces) and text_width(joint.join(pieces[: count + 1]), size) <= width:
+        while count < len(pieces) and text_width(joint.join(pieces[: count + 1]) + joint.strip(), size) <= width:
             count += 1
-        lines.append(joint.join(pieces[:count]))
+        lines.append(joint.join(pieces[:count]) + (joint.strip() if pieces[count:] else ""))
         pieces = pieces[count:]
     return [shortened(line, size, width) for line in (*lines, joint.join(pieces)) if line]
 

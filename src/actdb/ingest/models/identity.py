@@ -90,6 +90,27 @@ def identify(
     )
 
 
+def model_of_scan(scan: dict[str, Any], model: Any = None, weights: str | os.PathLike[str] | None = None) -> Model:
+    """The very model that made a scan, given its row in the store. `model` and `weights` say where it is now."""
+    source = scan["model_source"]
+    # An index may come from anyone, so code that it names is never run unasked.
+    if model is None and (source is None or FACTORY.fullmatch(source)):
+        raise UserError(f"The scan {scan['name']} ran your own code ({scan['model']}). Pass that again with --model.")
+    weights = weights or scan["weights_file"]
+    if weights and not Path(weights).expanduser().is_file():
+        if not scan["is_inception5h"]:
+            raise UserError(f"The weights of {scan['name']} are not at {weights}. Pass them with --weights.")
+        weights = None
+    for preprocessing in (None, Preprocessing(**json.loads(scan["preprocessing"]))):
+        found = identify(source if model is None else model, weights, preprocessing)
+        if found.fingerprint == scan["model_fingerprint"]:
+            return found
+    raise UserError(
+        f"These are not the model and weights that made {scan['name']}: {scan['model']}, sha256 "
+        f"{scan['weights_sha256'][:12]}. Pass those."
+    )
+
+
 def read_config(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
@@ -134,9 +155,8 @@ def download_from_hub(name: str) -> Path:
     if config is None:
         raise UserError(f"Hugging Face has no config.json for {name}. Check the name.")
     folder = config.parent  # Named after the commit, which every other file must come from too.
-    if "architecture" not in read_config(config):
-        if get("preprocessor_config.json", folder.name) is None:
-            raise UserError(f"{name} has no preprocessor_config.json, so it does not seem to be a vision model.")
+    if "architecture" not in read_config(config) and get("preprocessor_config.json", folder.name) is None:
+        raise UserError(f"{name} has no preprocessor_config.json, so it does not seem to be a vision model.")
     if any(get(file_name, folder.name) for file_name in WEIGHTS_FILES):
         for file_name in weights_names(folder, name):
             get(file_name, folder.name)

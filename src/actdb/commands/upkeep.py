@@ -1,0 +1,128 @@
+"""Looking at an index as a whole, and looking after it."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from actdb.commands.app import Db, Weights, app
+from actdb.errors import UserError
+from actdb.messages import byte_size, counted, printable, say
+
+
+@app.command()
+def info(db: Db = None) -> None:
+    """Show what the index holds, and the weights, preprocessing and versions that made it."""
+    from actdb.index.connection import index_path, reading
+    from actdb.index.describing import describe
+
+    path = index_path(db)
+    with reading(path) as connection:
+        sections = describe(connection, path)
+    for number, (heading, facts) in enumerate(sections):
+        print("\n" * bool(number) + printable(heading))
+        for name, text in facts.items():
+            for place, line in enumerate(text.split("\n")):
+                print(f"  {'' if place else name:<15}{printable(line)}")
+
+
+@app.command()
+def default(
+    name: Annotated[str | None, typer.Argument(help="A scan or a run. Leave it out to see the defaults.")] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Have no defaults.")] = False,
+    db: Db = None,
+) -> None:
+    """Choose the scan, or the bigram run, that saved queries take when several fit and none is named.
+
+    \b
+      actdb default inceptionv1-val2017
+    """
+    from actdb.index.connection import index_path, reading
+    from actdb.index.upkeep import defaults, names_of, set_default
+
+    if name and clear:
+        raise UserError("Give a name or --clear, not both.")
+    path = index_path(db)
+    if name or clear:
+        set_default(path, name)
+    with reading(path) as connection:
+        chosen = defaults(connection)
+        for kind in ("scan", "run"):
+            if names := names_of(connection, kind):
+                print(printable(f"{kind}: {chosen.get(kind) or 'no default among ' + ', '.join(names)}"))
+
+
+@app.command()
+def verify(
+    name: Annotated[str | None, typer.Argument(help="Recompute only this scan or run.")] = None,
+    sample: Annotated[int, typer.Option(min=0, max=1000, help="Images or pairs to recompute in each; 0 for none.")] = 8,
+    model: Annotated[str | None, typer.Option(help="The scan's model, if it moved or is your own code.")] = None,
+    weights: Weights = None,
+    db: Db = None,
+) -> None:
+    """Check that the index is whole and consistent, and recompute a random sample in plain eager torch.
+
+    It exits with status 1 if it finds a problem.
+    """
+    import actdb
+
+    verdict = actdb.verify(name, sample=sample, model=model, weights=weights, db=db)
+    lines = [f"Recomputed {what}." for what in verdict.recomputed]
+    lines += [f"NOT recomputed: {what}" for what in verdict.not_recomputed]
+    for line in (*lines, *verdict.problems):
+        print(printable(line))
+    if verdict.problems:
+        raise UserError(f"Found {counted(len(verdict.problems), 'problem')}. Drop what is damaged and ingest it again.")
+    print("The index is consistent" + (", and what was recomputed agrees with it." if verdict.recomputed else "."))
+
+
+@app.command()
+def drop(
+    kind: Annotated[Literal["scan", "dataset", "labels", "run", "phrases"], typer.Argument(help="What to remove.")],
+    name: Annotated[str, typer.Argument(help="Its name, as `actdb info` shows it.")],
+    dataset: Annotated[str | None, typer.Option(help="Whose labels, if two datasets have some of that name.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    db: Db = None,
+) -> None:
+    """Remove a scan, a dataset, a label source, a bigram run or a phrase list, after asking.
+
+    \b
+      actdb drop scan inceptionv1-val2017
+    """
+    from actdb.index import upkeep
+    from actdb.index.connection import index_path
+
+    def confirm(what: str) -> bool:
+        if not yes:
+            say(f"This removes {what}. Go on? [y/N]")
+        return yes or sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    if not upkeep.drop(index_path(db), kind, name, dataset, confirm):
+        raise UserError("Nothing was dropped. Answer y, or add --yes.")
+    say(f"Dropped {name}. Its bytes stay in the file until they are reused, or until `actdb compact`.")
+
+
+@app.command()
+def compact(
+    discard_unfinished: Annotated[
+        bool, typer.Option("--discard-unfinished", help="Also delete the work of interrupted ingests.")
+    ] = False,
+    db: Db = None,
+) -> None:
+    """Rewrite the index without the space and the remains of what was dropped. It needs room for a second copy."""
+    from actdb.index import upkeep
+    from actdb.index.connection import index_path
+
+    before, after = upkeep.compact(index_path(db), discard_unfinished)
+    say(f"The index took {byte_size(before)}, and now takes {byte_size(after)}.")
+
+
+@app.command()
+def upgrade(db: Db = None) -> None:
+    """Bring the index to this actdb's format and built-in queries, keeping your own tables and queries."""
+    from actdb.index import upkeep
+    from actdb.index.connection import index_path
+
+    before, after = upkeep.upgrade(index_path(db))
+    change = f"is at format version {after}" if before == after else f"went from format version {before} to {after}"
+    say(f"The index {change}, and its views and built-in queries are up to date.")

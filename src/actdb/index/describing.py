@@ -1,0 +1,95 @@
+"""What an index holds and where it came from, as headings with facts."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from actdb.index.bigrams import describe_runs
+from actdb.index.connection import STORE, Connection, format_version, parts_folder, records, running_ingest, scalar
+from actdb.index.labels import describe_labels
+from actdb.index.scans import datasets, scan_counts, scans
+from actdb.messages import byte_size, counted
+
+Section = tuple[str, dict[str, str]]
+
+
+def describe(connection: Connection, path: Path) -> list[Section]:
+    return [
+        describe_file(connection, path),
+        *(describe_dataset(connection, dataset) for dataset in datasets(connection)),
+        *(describe_scan(connection, scan) for scan in scans(connection)),
+        *describe_runs(connection),
+    ]
+
+
+def describe_file(connection: Connection, path: Path) -> Section:
+    free = scalar(
+        connection,
+        "SELECT free_blocks * block_size FROM pragma_database_size() WHERE database_name = current_database()",
+    )
+    size = path.stat().st_size
+    facts = {"format": f"version {format_version(connection, path)}", "size": byte_size(size)}
+    if free > max(size / 10, 10**7):
+        facts["size"] += f", of which `actdb compact` would free {byte_size(free)} or more"
+    if previews := scalar(connection, f"SELECT count(*) FROM {STORE}.previews"):
+        facts["pictures"] = (
+            f"the file contains a small copy of {counted(previews, 'picture')}: share it as you would them"
+        )
+    if unpublished := sum(part.stat().st_size for part in parts_folder(path).glob("*/*/*.parquet") if part.exists()):
+        maker = "an ingest that is running or was killed" if running_ingest(path) else "an unfinished ingest"
+        facts["unpublished"] = f"{byte_size(unpublished)} in {parts_folder(path).name}, from {maker}"
+    return f"Index {path}", facts
+
+
+def describe_dataset(connection: Connection, dataset: dict[str, Any]) -> Section:
+    current, older = connection.execute(
+        f"SELECT count(*) FILTER (is_current), count(*) FILTER (NOT is_current) FROM {STORE}.images WHERE dataset_id = ?",
+        [dataset["dataset_id"]],
+    ).fetchall()[0]
+    facts = {
+        "location": dataset["location"],
+        "images": f"{current:,}" + (f", and {counted(older, 'older version')} of changed files" if older else ""),
+        "labels": "\n".join(describe_labels(connection, dataset["dataset_id"])) or "none",
+    }
+    return f"Dataset {dataset['name']}{' (probe)' * dataset['is_probe']}", facts
+
+
+def describe_scan(connection: Connection, scan: dict[str, Any]) -> Section:
+    counts = scan_counts(connection, scan["name"])
+    layers = records(
+        connection,
+        f"""SELECT l.*, count(a.image_key) AS images
+        FROM {STORE}.layers l LEFT JOIN {STORE}.activations a ON a.layer_id = l.layer_id AND a.channel = 0
+        WHERE l.scan_id = ? GROUP BY ALL ORDER BY l.layer_id""",
+        [scan["scan_id"]],
+    )
+    which = {True: " (inception5h)", False: " (NOT inception5h: units differ from published ones)", None: ""}
+    is_default = scalar(connection, f"SELECT 1 FROM {STORE}.defaults WHERE kind = 'scan' AND name = ?", [scan["name"]])
+    facts = {
+        "dataset": scan["dataset"],
+        "model": scan["model"],
+        "weights": f"sha256 {scan['weights_sha256']}{which[scan['is_inception5h']]}",
+        "preprocessing": describe_preprocessing(json.loads(scan["preprocessing"])),
+        "layers": "\n".join(describe_layer(layer, counts["images"]) for layer in layers),
+        "images": f"{counts['images']:,}, and {counts['skipped']:,} skipped",
+        "runtime": scan["runtime"],
+        "versions": ", ".join(f"{name} {version}" for name, version in json.loads(scan["versions"]).items()),
+        "made": f"{scan['created_at']:%Y-%m-%d %H:%M} UTC, last changed {scan['updated_at']:%Y-%m-%d %H:%M} UTC",
+    }
+    return f"Scan {scan['name']}{' (default)' if is_default else ''}", facts
+
+
+def describe_layer(layer: dict[str, Any], scan_images: int) -> str:
+    grid = f"{layer['grid_rows']} x {layer['grid_cols']}"
+    shape = {"exact": f"on {grid}", "even": f"on {grid} (cells spaced evenly, not derived)", "none": "with no grid"}
+    text = f"{layer['name']}: {counted(layer['channels'], 'channel')} {shape[layer['centres']]}"
+    text += f", {counted(layer['channels'] * layer['images'], 'row')}"
+    return text if layer["images"] == scan_images else f"{text}, for only {counted(layer['images'], 'image')}"
+
+
+def describe_preprocessing(given: dict[str, Any]) -> str:
+    resize = given["resize"]
+    size = f"the shorter side to {resize}" if isinstance(resize, int) else "to {} x {}".format(*resize)
+    mean, std = (", ".join(f"{255 * value:.5g}" for value in dict.fromkeys(given[name])) for name in ("mean", "std"))
+    crop = "{} x {}".format(*given["crop"])
+    return f"resize {size} ({given['interpolation']}), crop {crop}, subtract {mean}, divide by {std}"

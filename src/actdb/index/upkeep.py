@@ -1,0 +1,142 @@
+"""Looking after an index: defaults, dropping, getting space back and upgrading."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from actdb.errors import UserError, nearest
+from actdb.index.bigrams import drop_phrase_list, drop_run
+from actdb.index.connection import STORE, Connection, connect, format_version, identifier, literal, reading, scalar
+from actdb.index.labels import drop_label_source
+from actdb.index.lock import discard_unpublished, exclusive
+from actdb.index.references import sweep
+from actdb.index.scans import datasets, find_scan, scan_counts, scans
+from actdb.index.writing import MEMORY_LIMIT, OLDEST_DUCKDB, drafting, rebuild_summaries, writing
+from actdb.messages import counted
+
+Kind = Literal["scan", "dataset", "labels", "run", "phrases"]
+TABLES = {"scan": "scans", "dataset": "datasets", "labels": "label_sources", "run": "runs", "phrases": "phrase_lists"}
+
+
+def names_of(connection: Connection, kind: str) -> list[str]:
+    return [name for (name,) in connection.execute(f"SELECT name FROM {STORE}.{TABLES[kind]} ORDER BY name").fetchall()]
+
+
+def defaults(connection: Connection) -> dict[str, str]:
+    return dict(connection.execute(f"SELECT kind, name FROM {STORE}.defaults ORDER BY kind DESC").fetchall())
+
+
+def set_default(path: Path, name: str | None) -> list[str]:
+    """Make the scan or run of this name the default, and return which of the two it is. None clears both."""
+    with reading(path) as connection:
+        choices = {kind: names_of(connection, kind) for kind in ("scan", "run")}
+    kinds = [kind for kind in choices if name is None or name in choices[kind]]
+    if name is not None and not kinds:
+        close = nearest(name, choices["scan"] + choices["run"])
+        raise UserError(f"No scan or run is called {name!r}. " + (f"Nearest: {close}." if close else "There is none."))
+    with writing(path) as connection:
+        for kind in kinds:
+            connection.execute(f"DELETE FROM {STORE}.defaults WHERE kind = ?", [kind])
+            connection.execute(
+                f"INSERT INTO {STORE}.defaults SELECT ?, name FROM {STORE}.{TABLES[kind]} WHERE name = ?", [kind, name]
+            )
+    return kinds
+
+
+def drop(
+    path: Path, kind: Kind, name: str, dataset: str | None = None, confirm: Callable[[str], bool] = lambda what: True
+) -> bool:
+    """`confirm` is told what would go, while nothing is locked. `dataset` tells label sources of one name apart."""
+    with reading(path) as connection:
+        what = describe_loss(connection, kind, name, dataset)
+    if not confirm(what):
+        return False
+    with exclusive(path), writing(path) as connection:
+        if describe_loss(connection, kind, name, dataset) != what:
+            raise UserError("The index changed in the meantime, so nothing was dropped. Run this again.")
+        if kind == "run":
+            drop_run(connection, name)
+        elif kind == "phrases":
+            drop_phrase_list(connection, name)
+        elif kind == "labels":
+            dataset_id, _ = labelled_dataset(connection, name, dataset)
+            drop_label_source(connection, dataset_id, name)
+            rebuild_summaries(connection, dataset_id)
+        else:
+            drop_images(connection, kind, name)
+    return True
+
+
+def describe_loss(connection: Connection, kind: Kind, name: str, dataset: str | None) -> str:
+    if kind not in TABLES:
+        raise UserError(f"What can be dropped is one of {', '.join(TABLES)}, not {kind!r}.")
+    names = names_of(connection, kind)
+    if name not in names:
+        hint = f"Nearest: {nearest(name, names)}." if names else "The index has none."
+        raise UserError(f"Unknown {kind} {name!r}. {hint}")
+    if kind == "labels":
+        return f"the labels {name} of the dataset {labelled_dataset(connection, name, dataset)[1]}"
+    if kind == "dataset":
+        doomed = [scan["name"] for scan in scans(connection) if scan["dataset"] == name]
+        return f"the dataset {name}, with its labels, its previews and {counted(len(doomed), 'scan')} ({', '.join(doomed)})"
+    if kind == "scan":
+        of = find_scan(connection, name)["dataset"]
+        is_last = sum(scan["dataset"] == of for scan in scans(connection)) == 1
+        also = (
+            f"its dataset {of}, which has no other scan, with its labels" if is_last else "any image that only it holds"
+        )
+        return f"the scan {name} of {counted(scan_counts(connection, name)['images'], 'image')}, and {also}"
+    return f"the {'bigram run' if kind == 'run' else 'phrase list'} {name}"
+
+
+def labelled_dataset(connection: Connection, source: str, dataset: str | None) -> tuple[int, str]:
+    having = connection.execute(
+        f"""SELECT DISTINCT dataset_id, d.name FROM {STORE}.label_sources s JOIN {STORE}.datasets d USING (dataset_id)
+        WHERE s.name = ? ORDER BY d.name""",
+        [source],
+    ).fetchall()
+    chosen = [(dataset_id, name) for dataset_id, name in having if dataset in (None, name)]
+    if len(chosen) != 1:
+        raise UserError(f"Say with --dataset whose labels {source} you mean: {', '.join(name for _, name in having)}.")
+    return chosen[0]
+
+
+def drop_images(connection: Connection, kind: str, name: str) -> None:
+    dataset_id = scalar(connection, f"DELETE FROM {STORE}.{TABLES[kind]} WHERE name = ? RETURNING dataset_id", [name])
+    connection.execute(f"DELETE FROM {STORE}.datasets WHERE dataset_id NOT IN (SELECT dataset_id FROM {STORE}.scans)")
+    sweep(connection)
+    connection.execute(
+        f"DELETE FROM {STORE}.defaults WHERE kind = 'scan' AND name NOT IN (SELECT name FROM {STORE}.scans)"
+    )
+    if any(dataset["dataset_id"] == dataset_id for dataset in datasets(connection)):
+        rebuild_summaries(connection, dataset_id)
+
+
+def compact(path: Path, discard_unfinished: bool = False) -> tuple[int, int]:
+    """Copy the index into a new file, since DuckDB's never shrink, and return the sizes before and after."""
+    with reading(path):
+        before = path.stat().st_size
+    with exclusive(path):
+        if discard_unfinished:
+            discard_unpublished(path)
+        # Held for writing until the new file is in place, so that nobody reads or changes the old one meanwhile.
+        with connect(path, read_only=False) as connection, drafting(path) as draft:
+            old = identifier(scalar(connection, "SELECT current_database()"))
+            connection.execute(
+                f"SET memory_limit = '{MEMORY_LIMIT}'; CHECKPOINT;"
+                f"ATTACH {literal(str(draft))} AS _actdb_compacted (STORAGE_VERSION '{OLDEST_DUCKDB}');"
+                f"COPY FROM DATABASE {old} TO _actdb_compacted; CHECKPOINT _actdb_compacted; DETACH _actdb_compacted"
+            )
+            shutil.copymode(path, draft)
+    return before, path.stat().st_size
+
+
+def upgrade(path: Path) -> tuple[int, int]:
+    """Migrate the file, and make its summaries, views and built-in queries afresh. Return both format versions."""
+    with reading(path) as connection:
+        before = format_version(connection, path)
+    with exclusive(path), writing(path) as connection:
+        for dataset in datasets(connection):
+            rebuild_summaries(connection, dataset["dataset_id"])
+        return before, format_version(connection, path)

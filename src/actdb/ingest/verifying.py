@@ -1,0 +1,60 @@
+"""Checking an index against itself, and a sample of it against its models."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from actdb.errors import UserError, nearest, require_extra
+from actdb.index.checking import problems
+from actdb.index.connection import index_path, reading
+from actdb.index.scans import scans
+from actdb.index.upkeep import names_of
+from actdb.messages import counted
+
+
+@dataclass
+class Verdict:
+    problems: list[str]
+    recomputed: list[str] = field(default_factory=list)
+    not_recomputed: list[str] = field(default_factory=list)
+
+
+def verify(
+    name: str | None = None,
+    *,
+    sample: int = 8,
+    model: Any = None,
+    weights: str | os.PathLike[str] | None = None,
+    db: str | os.PathLike[str] | None = None,
+) -> Verdict:
+    """Do what `actdb verify` does. `name` limits the recomputing to one scan or run."""
+    path = index_path(db)
+    with reading(path) as connection:
+        all_scans, runs = {scan["name"]: scan for scan in scans(connection)}, names_of(connection, "run")
+        if name is not None and name not in (*all_scans, *runs):
+            raise UserError(f"No scan or run is called {name!r}. Nearest: {nearest(name, [*all_scans, *runs])}.")
+        verdict = Verdict(problems(connection))
+    if verdict.problems or not sample:
+        return verdict
+    for kind, each in [*(("scan", scan) for scan in all_scans), *(("run", run) for run in runs)]:
+        if name not in (None, each):
+            continue
+        try:
+            require_extra("ingest", "torch")
+            if kind == "scan":
+                from actdb.ingest.models.identity import model_of_scan
+                from actdb.ingest.rechecking import recheck_scan
+
+                count, found = recheck_scan(
+                    path, all_scans[each], model_of_scan(all_scans[each], model, weights), sample
+                )
+                verdict.recomputed.append(f"{counted(count, 'image')} of the scan {each}")
+            else:
+                from actdb.ingest.bigrams.recheck import recheck_run
+
+                found = recheck_run(path, each, sample)
+                verdict.recomputed.append(f"up to {counted(sample, 'pair')} of the run {each}")
+            verdict.problems += found
+        except UserError as reason:
+            verdict.not_recomputed.append(f"the {kind} {each}. {reason}")
+    return verdict
