@@ -161,7 +161,7 @@ def test_yolo_names_stay_text_and_keypoints_are_no_polygon(tmp_path):
         "Tier;Datei\ncat;A.JPG\ncat;b.jpg\ndog;b.jpg",
         "id,breed\na,cat\nb,cat;dog\n",
         """,image,label\n0,a.jpg,['cat']\n1,b.jpg,"['cat', 'dog']"\n""",
-        "filename, cat, dog\na.jpg, 1, 0\nb.jpg, 1, 1\nc.jpg,,\n",
+        "filename, cat, dog, seen by\na.jpg, 1, 0.0, me\nb.jpg, yes, TRUE,\nc.jpg,,,\n",
         "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,1,9,9\nb.jpg,cat,1,1,9,9\nb.jpg,dog,1,1,9,9\n",
     ],
 )
@@ -177,6 +177,12 @@ def test_a_comma_within_one_label_and_an_empty_flag(tmp_path):
     add_dataset(db, tmp_path, {"a.jpg": (9, 9)})
     ingest_labels(tmp_path / "flags.csv", db=db)
     assert {row["category"]: row["is_present"] for row in rows(db, "FROM label_checks")} == {"cat": True, "fox": False}
+
+
+def test_a_slip_in_a_category_is_pointed_out(tmp_path):
+    write(tmp_path, {"a.csv": "file,label\na.jpg,cat\nb.jpg,Cat\0\nc.jpg,cat.\n"})
+    notes = read_labels(tmp_path / "a.csv", ["a.jpg"], tmp_path, tmp_path / "index.duckdb").reading.notes
+    assert notes[-1].startswith("'cat' and 'cat.' are separate categories")
 
 
 def coco_text(annotation=None, **sections):
@@ -195,6 +201,8 @@ def coco_text(annotation=None, **sections):
         ("a.csv", "file,label,class\na.jpg,cat,pet\n", "'label' and 'class' mean the same"),
         ("a.csv", "image,caption\na.jpg,A cat on a mat\n", 'no column is called "label"'),
         ("a.csv", "file,width,height\na.jpg,4,3\n", 'no column is called "label"'),
+        ("a.csv", "file,animal,blurred\na.jpg,cat,0\n", 'no column is called "label"'),
+        ("a.csv", "file,cat,dog\na.jpg,1,0\nb.jpg,0,1\nc.jpg,-1,0", "line 4 has '-1' under 'cat'"),
         ("a.csv", "file\na.jpg\n", "needs a column of files and one of labels"),
         ("a.csv", "file,label\n", "no row"),
         ("a.csv", "file,label\nz.jpg,cat\n", "none of its pictures .* names 'z.jpg'.* like 'a.jpg'"),

@@ -70,6 +70,17 @@ def test_the_masks_drawn_without_pycocotools_are_its_own(coco):
     things = [thing for things in coco[1].values() for thing in things]
     assert len(things) == 2793
     assert all(thing["is_drawn_alike"] for thing in things)
+    assert_sheets_outline_what_sql_finds(coco[0])
+
+
+def assert_sheets_outline_what_sql_finds(db):
+    found = rows(db, "objects_under_peak", unit="conv:0", k=None)
+    with reading(db) as connection:
+        drawn = objects_in(connection, {row["image_key"] for row in found})
+    peaks = {row["image_key"]: (row["peak_x"] + 0.9, row["peak_y"] + 0.1) for row in found}
+    covering = [(key, thing.x) for key, things in drawn.items() for thing in things if thing.covers(*peaks[key])]
+    assert covering
+    assert sorted(covering) == sorted((row["image_key"], row["x"]) for row in found if row["category"])
 
 
 def test_every_cell_of_every_object(coco):
@@ -231,6 +242,7 @@ def test_boxes_hold_the_pixels_whose_centres_they_hold(tmp_path):
         x, y, width, height = boxes[row["file_name"][:-4]]
         inside = x <= row["peak_x"] + 0.5 < x + width and y <= row["peak_y"] + 0.5 < y + height
         assert row["found"] == ("box" if inside else "nothing")
+    assert_sheets_outline_what_sql_finds(db)
 
 
 def test_answers_follow_new_masks_new_scans_and_dropped_sources(tmp_path):

@@ -1,7 +1,9 @@
 """Reading labels back: the objects to draw on a picture, and what `info` says of each source."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import floor
 from typing import TYPE_CHECKING
 
 from actdb.errors import UserError, nearest
@@ -24,6 +26,13 @@ class Object:
     is_crowd: bool
     image_height: int
     edges: Sequence[int] | None = field(repr=False)
+
+    def covers(self, x: float, y: float) -> bool:
+        """Whether the pixel that holds this point is in the mask or, failing one, has its centre in the box."""
+        column, row = floor(x), floor(y)
+        if self.edges:
+            return 0 <= row < self.image_height and bisect_right(self.edges, column * self.image_height + row) % 2 == 1
+        return self.x <= column + 0.5 < self.x + self.width and self.y <= row + 0.5 < self.y + self.height
 
     def runs(self) -> list[tuple[int, int, int]]:
         """The mask as upright lines one pixel wide: the x, top and length of each."""

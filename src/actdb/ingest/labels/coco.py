@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -185,7 +186,8 @@ def polygons_of(given: Any) -> list[list[float]]:
 
 
 def numbers(given: list[Any]) -> list[float]:
-    values = list(map(float, given))
-    if not isfinite(sum(values)) or max(map(abs, values)) > 1e9:
-        raise ValueError(f"{given!r:.60} is not a place in a picture")
-    return values
+    with suppress(ValueError, TypeError):
+        values = list(map(float, given))
+        if isfinite(sum(values)) and max(map(abs, values)) < 1e9:
+            return values
+    raise ValueError(f"{given!r:.60} are not all numbers of pixels")

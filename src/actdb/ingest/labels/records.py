@@ -1,6 +1,7 @@
 """What every reader of labels produces, whatever the format."""
 
 import pickle
+import re
 import unicodedata
 import weakref
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 Box = tuple[float, float, float, float]  # left, top, width, height
 Size = tuple[float, float]  # width, height
+INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\ufeff]")
 
 
 class Runs(NamedTuple):
@@ -73,5 +75,5 @@ class Reading:
 
 
 def category_name(text: object) -> str:
-    """Without outer or doubled spaces, and with accents composed as a keyboard types them."""
-    return unicodedata.normalize("NFC", " ".join(str(text).split()))
+    """Without invisible marks or outer or doubled spaces, and with accents composed as a keyboard types them."""
+    return unicodedata.normalize("NFC", " ".join(INVISIBLE.sub(" ", str(text)).split()))

@@ -1,7 +1,9 @@
 """Telling what kind of labels a path holds, and reading them."""
 
+import re
 import time
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -51,10 +53,23 @@ def read_labels(path: Path, file_names: Sequence[str], root: Path, index: Path) 
         raise UserError(f"Cannot use {path} as labels: {error}") from None
     except UnicodeError:
         raise UserError(f"Cannot use {path} as labels: it is not UTF-8 text. Save it as UTF-8.") from None
-    reading.notes += matcher.notes
+    reading.notes += matcher.notes + lookalikes(reading.categories)
     stamp, sha256 = stamp_of(reading.inputs), contents_sha256(reading.inputs)
     changed = any(started < file.stat().st_ctime_ns <= time.time_ns() for file in files_in(reading.inputs))
     return Labels(location, reading, spool, None if changed else stamp, sha256)
+
+
+def lookalikes(categories: Iterable[str]) -> list[str]:
+    """A note if two categories differ only as a slip of the hand would make them. They may be meant: C and C++."""
+    first_spelling: dict[str, str] = {}
+    for name in categories:
+        letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+        other = first_spelling.setdefault(letters or name, name)
+        if other.lower() != name.lower():
+            return [
+                f"{other!r} and {name!r} are separate categories. If they are one, spell them alike and load again."
+            ]
+    return []
 
 
 def read_file(path: Path, matcher: Matcher, spool: Spool) -> Reading:

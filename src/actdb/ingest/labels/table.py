@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from actdb.ingest.labels.records import Entry, Reading, category_name
 from actdb.messages import counted
 
 Row = tuple[int, list[str]]  # A line's number and its cells.
+Found = dict[str, list[str]]  # Files, as the table names them, to categories.
 
 HEADER_WITHIN_ROWS = 50
 PICTURE = re.compile(r"\.(jpe?g|png|webp|avif|tiff?|bmp|gif)$", re.IGNORECASE)
@@ -37,7 +38,8 @@ LIST_COLUMNS = {"labels", "labelnames", "classes", "classnames", "categories", "
 PROSE_COLUMNS = {"caption", "captions", "text", "description", "comment", "comments", "note", "notes", "prompt"}
 BOX_COLUMNS = {"xmin", "x1", "bbox"}
 BLANKS = {"", "-", "?", "n/a", "#n/a", "na", "nan", "null"}
-FLAGS = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
+NO_ROWS = "no row of it has both a file and a label."
+FLAG_WORDS = {"true": True, "yes": True, "false": False, "no": False}
 
 
 @dataclass
@@ -52,18 +54,20 @@ class Layout:
 def read_table(path: Path, matcher: Matcher) -> Reading:
     layout = find_layout(path)
     label_column = named_column(layout.header, LABEL_COLUMNS)
-    if label_column is None and not has_flags(path, layout):
+    flag_columns = find_flag_columns(path, layout) if label_column is None else []
+    if label_column is None and not flag_columns:
         label_column = only_other_column(layout)
     if label_column is None:
-        categories = [category_name(layout.header[column]) for column in layout.other_columns]
-        present, absent = read_flags(path, layout, categories)
-        notes = []
+        categories = [category_name(layout.header[column]) for column in flag_columns]
+        present, absent = read_flags(path, layout, dict(zip(flag_columns, categories, strict=True)))
+        others = [layout.header[column] for column in layout.other_columns if column not in flag_columns]
+        notes = [f"Each column of 0 and 1 is a category. Passed over: {', '.join(others)}."] * bool(others)
     else:
         present, absent = read_names(path, layout, label_column), {}
         categories = list(dict.fromkeys(category for found in present.values() for category in found))
         notes = [f"The labels are those of the column {layout.header[label_column]!r}."] * any(layout.header)
     if not present:
-        raise UserError("no row of it has both a file and a label.")
+        raise UserError(NO_ROWS)
     if blank := len({cells[layout.file_column] for _, cells in data_rows(path, layout)} - present.keys()):
         notes.append(f"{counted(blank, 'picture')} with an empty label stayed unlabelled.")
     if BOX_COLUMNS.intersection(map(column_key, layout.header)):
@@ -146,10 +150,7 @@ def named_column(header: list[str], patterns: tuple[str, ...]) -> int | None:
 def only_other_column(layout: Layout) -> int:
     names = [layout.header[column] for column in layout.other_columns]
     if len(names) > 1 or column_key(names[0]) in PROSE_COLUMNS:
-        raise UserError(
-            f'no column is called "label", and {", ".join(map(repr, names[:6]))} are not all 0 or 1. '
-            'Call the column of categories "label".'
-        )
+        raise UserError(f'no column is called "label", only {", ".join(map(repr, names[:6]))}. Rename the one meant.')
     return layout.other_columns[0]
 
 
@@ -168,28 +169,47 @@ def data_rows(path: Path, layout: Layout) -> Iterator[Row]:
         yield line, cells
 
 
-def has_flags(path: Path, layout: Layout) -> bool:
-    cells = (cells[column].lower() for _, cells in data_rows(path, layout) for column in layout.other_columns)
-    return any(layout.header) and all(cell in FLAGS or cell in BLANKS for cell in cells)
+def flag_of(cell: str) -> bool | None:
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell))
+    except ValueError:
+        return FLAG_WORDS.get(cell.lower())
 
 
-def read_flags(path: Path, layout: Layout, categories: list[str]) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-    """The categories that each file has, and those that it lacks. An empty cell is neither."""
-    present: dict[str, list[str]] = {}
-    absent: dict[str, list[str]] = {}
+def find_flag_columns(path: Path, layout: Layout) -> list[int]:
+    """The columns that mostly hold 0 and 1, if there are several. One alone must hold nothing else."""
+    flags: Counter[int] = Counter()
+    others: Counter[int] = Counter()
     for _, cells in data_rows(path, layout):
-        flags = [FLAGS.get(cells[column].lower()) for column in layout.other_columns]
-        if any(flag is not None for flag in flags):
-            for found, wanted in ((present, True), (absent, False)):
-                chosen = (category for category, flag in zip(categories, flags, strict=True) if flag is wanted)
-                found.setdefault(cells[layout.file_column], []).extend(chosen)
+        for column in layout.other_columns:
+            if cells[column].lower() not in BLANKS:
+                (others if flag_of(cells[column]) is None else flags)[column] += 1
+    if not flags and not others:
+        raise UserError(NO_ROWS)
+    columns = [column for column in layout.other_columns if flags[column] > others[column]]
+    return columns if any(layout.header) and (len(columns) > 1 or not others) else []
+
+
+def read_flags(path: Path, layout: Layout, categories: dict[int, str]) -> tuple[Found, Found]:
+    """The categories that each file has, and those that it lacks. An empty cell is neither."""
+    present: Found = {}
+    absent: Found = {}
+    for line, cells in data_rows(path, layout):
+        for column, category in categories.items():
+            if cells[column].lower() in BLANKS:
+                continue
+            flag = flag_of(cells[column])
+            if flag is None:
+                raise UserError(f"line {line} has {cells[column]!r:.60} under {category!r}. Write 0, 1 or nothing.")
+            has, lacks = (found.setdefault(cells[layout.file_column], []) for found in (present, absent))
+            (has if flag else lacks).append(category)
     return present, absent
 
 
-def read_names(path: Path, layout: Layout, column: int) -> dict[str, list[str]]:
+def read_names(path: Path, layout: Layout, column: int) -> Found:
     """A comma parts labels only under a plural header, since it is also common within one: "tench, Tinca tinca"."""
     holds_lists = column_key(layout.header[column]) in LIST_COLUMNS
-    present: dict[str, list[str]] = {}
+    present: Found = {}
     first_lines: dict[str, int] = {}
     for line, cells in data_rows(path, layout):
         cell = cells[column]
