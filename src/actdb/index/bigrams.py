@@ -22,8 +22,9 @@ OWNED = [
 RUN_CHECKS = {
     "its circuit is missing": f"r.circuit_id IN (SELECT circuit_id FROM {STORE}.circuits)",
     **{
-        f"{table} does not have one row for each of the model's {size}": f"""
-            (SELECT count(*) = m.{size} AND count(DISTINCT {item}) = m.{size} FROM {STORE}.{table} t WHERE t.{key} = r.{key})"""
+        f"{table} does not have one row for each of the model's {size}": f"""(
+            SELECT count(*) = m.{size} AND count(DISTINCT {item}) = m.{size}
+            FROM {STORE}.{table} t WHERE t.{key} = r.{key})"""
         for table, key, item, size in [
             ("tokens", "model_id", "token_id", "tokens"),
             ("token_embeddings", "model_id", "token_id", "tokens"),
@@ -88,12 +89,14 @@ def unused_rows(table: str, column: str, users: list[str]) -> str:
     return f"FROM {STORE}.{table} WHERE {unused}"
 
 
+def with_model(table: str) -> str:
+    """SQL for a table's rows, each with its model's name and hash."""
+    models = f"{STORE}.language_models m"
+    return f"SELECT t.*, m.name AS model, m.weights_sha256 FROM {STORE}.{table} t JOIN {models} USING (model_id)"
+
+
 def named(connection: Connection, table: str, kind: str, name: str) -> dict[str, Any]:
-    """A run or a phrase list, with its model's name and hash."""
-    rows = records(
-        connection,
-        f"SELECT t.*, m.name AS model, m.weights_sha256 FROM {STORE}.{table} t JOIN {STORE}.language_models m USING (model_id)",
-    )
+    rows = records(connection, with_model(table))
     by_name = {row["name"]: row for row in rows}
     if name not in by_name:
         raise UserError(
@@ -124,19 +127,20 @@ def describe_runs(connection: Connection) -> list[tuple[str, dict[str, str]]]:
     runs = records(
         connection,
         f"""
-        SELECT r.*, c.head, c.self_head, c.position, m.name AS model, m.weights_sha256,
+        SELECT r.*, c.head, c.self_head, c.position,
             r.name IN (SELECT name FROM {STORE}.defaults WHERE kind = 'run') AS is_default,
             (SELECT count(*) FROM {STORE}.candidates p
-             WHERE p.run_id = r.run_id AND p.neuron = r.neurons[1] AND p.logprob > {STORE}.confirming_logprob()) AS confirmed
-        FROM {STORE}.runs r JOIN {STORE}.circuits c USING (circuit_id) JOIN {STORE}.language_models m ON m.model_id = r.model_id
+             WHERE p.run_id = r.run_id AND p.neuron = r.neurons[1] AND p.logprob > {STORE}.confirming_logprob()
+            ) AS confirmed
+        FROM ({with_model("runs")}) r JOIN {STORE}.circuits c USING (circuit_id)
         ORDER BY r.name""",
     )
     lists = records(
         connection,
         f"""
-        SELECT l.*, m.name AS model, m.weights_sha256, count_if(p.is_known) AS known, count_if(NOT p.is_known) AS unknown,
+        SELECT l.*, count_if(p.is_known) AS known, count_if(NOT p.is_known) AS unknown,
             bool_or(p.is_shuffled) AS is_shuffled
-        FROM {STORE}.phrase_lists l JOIN {STORE}.language_models m USING (model_id) JOIN {STORE}.phrases p USING (list_id)
+        FROM ({with_model("phrase_lists")}) l JOIN {STORE}.phrases p USING (list_id)
         GROUP BY ALL ORDER BY l.name""",
     )
     return [*map(describe_run, runs), *map(describe_phrase_list, lists)]

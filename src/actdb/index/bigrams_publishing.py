@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from actdb.index.bigrams import delete_phrase_list, delete_run
+from actdb.index.bigrams import delete_phrase_list, delete_run, with_model
 from actdb.index.connection import STORE, Connection, reading, records, scalar
 from actdb.index.writing import insert_row, new_ids
 
@@ -32,10 +32,9 @@ def holdings(path: Path) -> Holdings:
     if not path.exists():
         return Holdings([], [], [], [])
     with reading(path) as connection:
-        with_model = f"SELECT t.*, m.name AS model FROM {STORE}.{{}} t JOIN {STORE}.language_models m USING (model_id)"
         return Holdings(
             records(connection, f"FROM {STORE}.language_models"),
-            *(records(connection, with_model.format(table)) for table in ("circuits", "runs", "phrase_lists")),
+            *(records(connection, with_model(table)) for table in ("circuits", "runs", "phrase_lists")),
         )
 
 

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from actdb.ingest.devices import cores
-
-TILE = 512  # 512 x 512 scores stay in a core's own cache until they have been compared.
-SAMPLED_FIRST_TOKENS = 512
+TILE = 512  # A block of first tokens by this many second tokens stays in cache until it has been compared.
+RESCORED_AT_ONCE = 4096
+SAMPLED_FIRST_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -25,61 +23,98 @@ class Candidates:
 
 
 class PairFilter:
-    """Both tests as the sign of one product.
+    """With the mean key taken from every key, query . key is the margin itself.
 
-    With the mean key taken from every key, query . key is the margin itself. A pair passes when that is above its
-    second token's threshold, the greater of `margin` and the token's margin with itself; the threshold rides along as
-    one more dimension.
+    A pair passes both tests when that is above its second token's threshold: the greater of `margin` and that token's
+    margin with itself. A screen discards nearly all pairs, and the rest are scored in float32.
     """
 
     def __init__(self, query: Tensor, key: Tensor, margin: float, device: torch.device) -> None:
-        self.device = device
         self.mean_key = key.double().mean(0).float()
-        key = key - self.mean_key
-        self.own_margin = (query * key).sum(1)
+        self.query, self.key = query, key - self.mean_key
+        self.own_margin = (self.query * self.key).sum(1)
         self.threshold = self.own_margin.clamp(min=margin)
-        self.keys = torch.cat([key, torch.ones(len(key), 1)], 1).to(device)
-        self.queries = torch.cat([query, -self.threshold[:, None]], 1).T.to(device)
-        self.tiles = [tile.contiguous().cpu().numpy() for tile in self.queries.split(TILE, 1)]
-        self.libraries = ThreadpoolController()
+        self.screen = Screen(self.query, self.key, self.threshold, device)
 
     def estimate(self) -> int:
         """About how many pairs pass, from evenly spaced first tokens."""
-        sample = self.keys[:: max(1, len(self.keys) // SAMPLED_FIRST_TOKENS)]
-        passed = sum(int(torch.count_nonzero(keys @ self.queries > 0)) for keys in sample.split(32))
-        return passed * len(self.keys) // len(sample)
+        sample = self.key[:: max(1, len(self.key) // SAMPLED_FIRST_TOKENS)]
+        passed = sum(
+            np.count_nonzero((keys @ self.query.T).numpy() > self.threshold.numpy()) for keys in sample.split(64)
+        )
+        return int(passed) * len(self.key) // len(sample)
 
     def candidates(self, first_tokens: range) -> Candidates:
+        first, second = self.screen.possible_pairs(first_tokens)
+        margin = torch.cat(
+            [
+                self.key.index_select(0, a).mul_(self.query.index_select(0, b)).sum(1)
+                for a, b in zip(first.split(RESCORED_AT_ONCE), second.split(RESCORED_AT_ONCE), strict=True)
+            ]
+        )
+        passed = (margin > self.threshold[second]) & (first != second)
+        first, second, margin = first[passed], second[passed], margin[passed]
+        return Candidates(first, second, margin, margin - self.own_margin[second])
+
+
+class Screen:
+    """Scores from queries and keys rounded to eight bits, against thresholds lowered so that no passing pair is lost.
+
+    With q and k rounded to q' and k', q.k - q'.k' = (q - q').k' + q.(k - k'), and the norms bound each product.
+    """
+
+    def __init__(self, query: Tensor, key: Tensor, threshold: Tensor, device: torch.device) -> None:
+        key_steps = step_size(key, 0)
+        query, key = query * key_steps, key / key_steps
+        query_steps = step_size(query, 1)
+        query, threshold = query / query_steps, threshold / query_steps[:, 0]
+        rounded_query, rounded_key = query.round(), key.round()
+        worst_error = (query - rounded_query).norm(dim=1) * rounded_key.norm(dim=1).max()
+        worst_error += query.norm(dim=1) * (key - rounded_key).norm(dim=1).max()
+        limits = (
+            (threshold - 1.01 * worst_error - 1).floor().clamp(-(2**30), 2**30)
+        )  # With room for float32's own error.
+
+        # Where the processor has no instructions for eight-bit products, float32 holds the same integers exactly.
+        self.in_int8 = device.type == "cpu" and multiplies_int8()
+        dtype = torch.int8 if self.in_int8 else torch.float32
+        self.keys, self.queries = rounded_key.to(device, dtype), rounded_query.to(device, dtype)
+        self.limits = limits.to(device, torch.int32 if self.in_int8 else dtype)
+        self.tiles = [tile.T.contiguous() for tile in self.queries.split(TILE)]
+
+    def possible_pairs(self, first_tokens: range) -> tuple[Tensor, Tensor]:
+        """First and second tokens, in that order."""
         keys = self.keys[first_tokens.start : first_tokens.stop]
-        rows, second, excess = self.tile_by_tile(keys) if self.device.type == "cpu" else self.at_once(keys)
-        first = rows + first_tokens.start
-        distinct = first != second  # A token never outscores itself, whatever the rounding says.
-        first, second, excess = first[distinct], second[distinct], excess[distinct]
-        threshold = self.threshold[second]
-        return Candidates(first, second, threshold + excess, threshold - self.own_margin[second] + excess)
+        rows, second = self.tile_by_tile(keys) if keys.is_cpu else self.at_once(keys)
+        return rows + first_tokens.start, second
 
-    def at_once(self, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        excess = keys @ self.queries
-        rows, columns = torch.nonzero(excess > 0, as_tuple=True)
-        return rows.cpu(), columns.cpu(), excess[rows, columns].cpu()
+    def at_once(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        rows, columns = torch.nonzero(keys @ self.queries.T > self.limits).cpu().T
+        return rows, columns
 
-    def tile_by_tile(self, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def tile_by_tile(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         """The same as `at_once`, with one thread a core, each on tiles of its own."""
-        bands = [band.numpy() for band in keys.split(TILE)]
-        width = self.queries.shape[1]
+        multiply = torch._int_mm if self.in_int8 else torch.mm
+        limits, width, threads = self.limits.numpy(), len(self.queries), torch.get_num_threads()
 
-        def search(start: int) -> list[tuple[np.ndarray, np.ndarray]]:
-            tile, found = self.tiles[start // TILE], []
-            for number, band in enumerate(bands):
-                excess = (band @ tile).ravel()
-                hits = np.flatnonzero(excess > 0)
-                rows, columns = np.divmod(hits, tile.shape[1])
-                found.append(((rows + number * TILE) * width + columns + start, excess[hits]))
-            return found
+        def search(start: int) -> np.ndarray:
+            passed = multiply(keys, self.tiles[start // TILE]).numpy() > limits[start : start + TILE]
+            rows, columns = np.divmod(np.flatnonzero(passed), passed.shape[1])
+            return rows * width + columns + start
 
-        with self.libraries.limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores()) as pool:
-            found = [hits for column in pool.map(search, range(0, width, TILE)) for hits in column]
-        places, excess = (np.concatenate(part) for part in zip(*found, strict=True))
-        order = np.argsort(places)
-        rows, columns = np.divmod(places[order], width)
-        return torch.from_numpy(rows), torch.from_numpy(columns), torch.from_numpy(excess[order])
+        try:
+            with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+                places = np.sort(np.concatenate(list(pool.map(search, range(0, width, TILE)))))
+        finally:
+            torch.set_num_threads(threads)
+        rows, columns = np.divmod(places, width)
+        return torch.from_numpy(rows), torch.from_numpy(columns)
+
+
+def step_size(values: Tensor, dim: int) -> Tensor:
+    return (values.abs().amax(dim, keepdim=True) / 127).clamp(min=1e-12)
+
+
+def multiplies_int8() -> bool:
+    """Without these, torch's eight-bit product is a slow loop."""
+    return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx512_vnni"))

@@ -69,6 +69,8 @@ def boot(checkpoint: Checkpoint) -> Any:
         except Exception as error:  # Three libraries read these files, and each has errors of its own.
             cause = (str(error) or type(error).__name__).splitlines()[0]
             raise UserError(f"TransformerLens cannot load {checkpoint.name}: {cause}") from error
+    if bridge.original_model.config.model_type == "gpt_neo":
+        bridge.cfg.use_attn_scale = False  # It never scales its scores, and TransformerLens does not record that.
     return bridge.requires_grad_(False)
 
 

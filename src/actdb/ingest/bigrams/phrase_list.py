@@ -15,9 +15,10 @@ BYTE_LIMIT = 1_000_000
 SEPARATORS = "\t,;|"
 PHRASE_HEADINGS = ("phrase", "phrases", "bigram", "bigrams", "name", "names", "entity", "text")  # Likeliest first.
 KINDS = {"known": True, "real": True, "positive": True, "unknown": False, "fake": False, "negative": False}
-ANSWERS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
-    ["false", "f", "no", "n", "0", "0.0"], False
-)
+ANSWERS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0"], False),
+}
 LABELS = KINDS | ANSWERS
 LABEL_HEADINGS = {*KINDS, "knownunknown", "knownorunknown", "label", "status", "class"}
 BULLET = re.compile(r"^([-*•–]|\d{1,4}[.)]) ")
@@ -62,7 +63,7 @@ def parse_phrases(text: str) -> dict[str, bool]:
 
 
 def split_rows(text: str) -> list[Row]:
-    """The rows that are not empty, split at the separator that most lines have."""
+    """The rows that are neither empty nor a rule, split at the separator that most lines have."""
     lines = text.splitlines()
     separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -73,7 +74,8 @@ def split_rows(text: str) -> list[Row]:
     for line, cells in rows:
         if len(cells) == 1 and "\n" in cells[0].strip():
             raise UserError(f"a quotation mark is left open before line {line}. Close it or remove it.")
-    return [(line, tidied) for line, cells in rows if any(tidied := [tidy(cell) for cell in cells])]
+    tidied = ((line, [tidy(cell) for cell in cells]) for line, cells in rows)
+    return [(line, cells) for line, cells in tidied if "".join(cells).strip("-=:`")]
 
 
 def tidy(cell: str) -> str:
@@ -83,6 +85,11 @@ def tidy(cell: str) -> str:
 
 def heading(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell.lower())
+
+
+def label(cell: str) -> str:
+    """Spreadsheets may write 1 as 1.00, 1,00 or 1E+00."""
+    return re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", cell.lower())
 
 
 def is_header(row: Row) -> bool:
@@ -99,8 +106,8 @@ def list_entries(rows: list[Row]) -> Iterator[Entry]:
         word = heading(cells[0])
         if (kind := re.fullmatch(r"(un)?known(phrases|names|bigrams)?", word)) and len(cells) == 1:
             is_known = not kind[1]
-        elif len(cells) == 2 and cells[1].lower() in LABELS:
-            yield line, cells[0], LABELS[cells[1].lower()]
+        elif len(cells) == 2 and label(cells[1]) in LABELS:
+            yield line, cells[0], LABELS[label(cells[1])]
         elif word not in PHRASE_HEADINGS and not cells[0].startswith("#") and not cells[-1].endswith(":"):
             yield line, ", ".join(cells), is_known
 
@@ -111,16 +118,16 @@ def table_entries(rows: list[Row]) -> Iterator[Entry]:
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
     header, body = split_header(rows)
     words = [heading(cell).removeprefix("is") for cell in header]
-    columns = [[cells[place].lower() for _, cells in body] for place in range(width)]
+    columns = [[label(cells[place]) for _, cells in body] for place in range(width)]
     label_column = find_labels(words, columns)
     phrase_column = find_phrases(words, columns, label_column)
     yes_means = KINDS.get(words[label_column], True)  # Under the heading 'unknown', yes means unknown.
     for line, cells in body:
-        label = cells[label_column].lower()
-        if label not in LABELS or not cells[phrase_column]:
+        word = label(cells[label_column])
+        if word not in LABELS or not cells[phrase_column]:
             found = f"{cells[phrase_column]!r} and {cells[label_column]!r}"
             raise UserError(f"line {line} has {found}. It needs a phrase, and known or unknown (or yes, no, 1, 0).")
-        yield line, cells[phrase_column], KINDS[label] if label in KINDS else ANSWERS[label] == yes_means
+        yield line, cells[phrase_column], KINDS[word] if word in KINDS else ANSWERS[word] == yes_means
 
 
 def split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
@@ -128,7 +135,7 @@ def split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
     place = next((place for place, row in enumerate(rows) if is_header(row)), None)
     if place is None:
         rows = list(dropwhile(lambda row: sum(map(bool, row[1])) < 2, rows))
-        first, *later = ({cell.lower() for cell in cells} for _, cells in rows)
+        first, *later = (set(map(label, cells)) for _, cells in rows)
         answers_follow = not any(cells & KINDS.keys() for cells in later) and not first & ANSWERS.keys()
         if first & LABELS.keys() and not (later and answers_follow):
             return [""] * len(rows[0][1]), rows

@@ -1,4 +1,4 @@
-"""Recomputing some of a run by the plain path: TransformerLens's own folded weights, literal formulas, whole forward passes."""
+"""Recomputing some of a run plainly: TransformerLens's own folded weights, literal formulas, whole forward passes."""
 
 import json
 import math

@@ -56,11 +56,10 @@ class Block:
             return Linear(weight.to(device), (torch.zeros(weight.shape[1]) if bias is None else bias).to(device))
 
         def every_head(weight: Tensor, bias: Tensor | None) -> Linear:
-            """Side by side. Heads that share their keys and values each get a copy."""
-            copies = config.n_heads // len(weight)
-            if copies > 1:
-                weight, bias = (t if t is None else t.repeat_interleave(copies, 0) for t in (weight, bias))
-            return linear(weight.permute(1, 0, 2).flatten(1), bias if bias is None else bias.flatten())
+            """Side by side. Where all heads share one key or value matrix, each gets a copy."""
+            every = config.n_heads, -1
+            weights = weight.expand(*every, -1).permute(1, 0, 2).flatten(1)
+            return linear(weights, None if bias is None else bias.expand(every).flatten())
 
         attention = block.attn
         self.heads = config.n_heads

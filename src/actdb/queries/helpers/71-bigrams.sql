@@ -1,5 +1,8 @@
 -- In these macros `r` is the value of find_run.
 
+CREATE OR REPLACE MACRO _actdb_store.check_shape(shape) AS CASE WHEN lower(shape) IN ('any', 'spaced', 'capitalised', 'capitalized')
+    THEN 1 ELSE error(concat('shape is ''any'', ''spaced'' or ''capitalised'', not ''', shape, '''.')) END;
+
 CREATE OR REPLACE MACRO _actdb_store.check_candidates(r, neurons, shape, min_margin, min_self_margin, needs_model) AS CASE
     WHEN NOT list_has_all((r).neurons, neurons) THEN error(concat(
         'Run ', (r).name, ' stores terms for neurons ', (r).neurons::VARCHAR, ' only. Make a run with `actdb ingest bigrams --neuron N` ',
@@ -13,9 +16,7 @@ CREATE OR REPLACE MACRO _actdb_store.check_candidates(r, neurons, shape, min_mar
         'Run ', (r).name, ' holds only pairs with a margin above ', (r).margin, '. For more, make a run with `actdb ingest bigrams --margin ', min_margin, '`.'
     ))
     WHEN min_self_margin < 0 THEN error('A run holds only pairs with a self_margin above 0, so min_self_margin cannot be negative.')
-    WHEN concat(lower(shape)) NOT IN ('any', 'spaced', 'capitalised', 'capitalized')
-        THEN error(concat('shape is ''any'', ''spaced'' or ''capitalised'', not ''', shape, '''.'))
-    ELSE 1
+    ELSE _actdb_store.check_shape(shape)
 END;
 
 CREATE OR REPLACE MACRO _actdb_store.chosen_neurons(r, neuron, neurons) AS CASE
@@ -109,41 +110,49 @@ JOIN _actdb_store.tokens a ON a.model_id = (r).model_id AND a.token_id = t.first
 JOIN _actdb_store.tokens b ON b.model_id = (r).model_id AND b.token_id = t.second_id
 LEFT JOIN stored s ON s.first_id = t.first_id AND s.second_id = t.second_id;
 
--- The best k pairs that have the token `given` in the place `side`, 'first' or 'second', over the run's whole
--- vocabulary: the confirmed ones by logprob, then the others by margin.
-CREATE OR REPLACE MACRO _actdb_store.partners(side, given, k, neuron, run) AS TABLE
+-- The best k pairs of a run's vocabulary that have the token `given` in the place `side`, 'first' or 'second': the
+-- confirmed ones by logprob, then the others by margin. When the first token is sought, its head term is added to the
+-- margin, which otherwise favours tokens too rare to have been trained.
+CREATE OR REPLACE MACRO _actdb_store.partners(side, given, shape, k, neuron, run) AS TABLE
 WITH token AS MATERIALIZED (
-    SELECT f.token_id, f.query, f.key, u.mean_key
+    SELECT f.token_id, f.query, f.key, u.mean_key, n.neuron AS chosen, n.head_reader
     FROM _actdb_store.token_named(given, run) t
-    JOIN _actdb_store.token_factors f ON f.circuit_id = _actdb_store.find_run(run).circuit_id AND f.token_id = t.token_id
     JOIN _actdb_store.runs u ON u.run_id = _actdb_store.find_run(run).run_id
+    JOIN _actdb_store.token_factors f ON f.circuit_id = u.circuit_id AND f.token_id = t.token_id
+    JOIN _actdb_store.neuron_factors n ON n.circuit_id = u.circuit_id AND n.neuron = coalesce(neuron, u.neurons[1])
 ),
 pairs AS (
     SELECT
         CASE side WHEN 'first' THEN t.token_id ELSE f.token_id END AS first_id,
         CASE side WHEN 'first' THEN f.token_id ELSE t.token_id END AS second_id,
+        t.chosen,
         CASE side
             WHEN 'first' THEN _actdb_store.score_above(f.query, t.key, t.mean_key)
-            ELSE _actdb_store.score_above(t.query, f.key, t.mean_key)
-        END AS margin
+            ELSE _actdb_store.score_above(t.query, f.key, t.mean_key) + list_inner_product(f.value, t.head_reader)
+        END AS strength
     FROM token t, _actdb_store.token_factors f
     WHERE f.circuit_id = _actdb_store.find_run(run).circuit_id AND f.token_id < _actdb_store.find_run(run).vocab
 ),
 confirmed_pairs AS (
     SELECT c.first_id, c.second_id, c.logprob
-    FROM _actdb_store.candidates c JOIN token t ON t.token_id = CASE side WHEN 'first' THEN c.first_id ELSE c.second_id END
+    FROM _actdb_store.candidates c
+    JOIN token t ON t.token_id = CASE side WHEN 'first' THEN c.first_id ELSE c.second_id END
     WHERE c.run_id = _actdb_store.find_run(run).run_id AND c.neuron = _actdb_store.find_run(run).neurons[1]
         AND c.logprob > _actdb_store.confirming_logprob()
 ),
-best AS (
-    SELECT p.first_id, p.second_id, coalesce(neuron, _actdb_store.find_run(run).neurons[1]) AS neuron
-    FROM pairs p LEFT JOIN confirmed_pairs c ON c.first_id = p.first_id AND c.second_id = p.second_id
-    ORDER BY c.logprob DESC NULLS LAST, p.margin DESC, p.first_id, p.second_id
+best AS MATERIALIZED (
+    SELECT p.first_id, p.second_id, p.chosen AS neuron, c.logprob, p.strength
+    FROM pairs p
+    JOIN _actdb_store.tokens_shaped(_actdb_store.find_run(run), shape) s
+        ON s.token_id = CASE side WHEN 'first' THEN p.second_id ELSE p.first_id END
+    LEFT JOIN confirmed_pairs c ON c.first_id = p.first_id AND c.second_id = p.second_id
+    ORDER BY c.logprob DESC NULLS LAST, p.strength DESC, p.first_id, p.second_id
     LIMIT k
 )
 SELECT e.*
 FROM range(
-    _actdb_store.check_run(run) * _actdb_store.check_count('k', k)
+    _actdb_store.check_run(run) * _actdb_store.check_count('k', k) * _actdb_store.check_shape(shape)
     * _actdb_store.check_neuron(neuron, _actdb_store.find_run(run).model_neurons)
 ) checked, _actdb_store.explained('best', _actdb_store.find_run(run)) e
-ORDER BY CASE WHEN e.confirmed THEN e.logprob END DESC NULLS LAST, e.margin DESC, e.first_id, e.second_id;
+JOIN best b ON b.first_id = e.first_id AND b.second_id = e.second_id
+ORDER BY b.logprob DESC NULLS LAST, b.strength DESC, b.first_id, b.second_id;
