@@ -87,9 +87,12 @@ def migrate(connection: Connection, version: int) -> None:
 
 def rebuild_summaries(connection: Connection, dataset_id: int) -> None:
     """Run every script in summaries/. To be called whenever a dataset's images, scans or labels change."""
+    from actdb.index.profiles import refresh_profiles  # NumPy and Arrow would slow every other write.
+
     connection.execute("SET VARIABLE dataset_id = ?", [dataset_id])
     for script in sorted(FOLDER.glob("summaries/*.sql")):
         connection.execute(script.read_text(encoding="utf-8"))
+    refresh_profiles(connection, dataset_id)
 
 
 def new_ids(connection: Connection, count: int = 1) -> int:

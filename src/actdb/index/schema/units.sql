@@ -1,0 +1,43 @@
+-- Summary: categories that were checked on the same images share a pool, so that those images are ranked once for all
+-- of them. COCO's categories make one pool, and LVIS's nearly one each.
+CREATE TABLE _actdb_store.category_pools (
+    dataset_id INTEGER NOT NULL,
+    category_key VARCHAR NOT NULL,
+    category VARCHAR NOT NULL,
+    supercategory VARCHAR,
+    pool_id INTEGER NOT NULL  -- unique within the dataset
+);
+
+-- Summary: a pool's images are those with any of these checklists.
+CREATE TABLE _actdb_store.pool_checklists (
+    dataset_id INTEGER NOT NULL,
+    pool_id INTEGER NOT NULL,
+    checklist_id INTEGER NOT NULL
+);
+
+-- Summary, made by index/profiles.py: what takes too long in SQL for a whole layer. The saved query describe_units
+-- explains the columns.
+CREATE TABLE _actdb_store.unit_profiles (
+    layer_id INTEGER NOT NULL,
+    channel INTEGER NOT NULL,
+    stamp VARCHAR NOT NULL,  -- changes whenever the layer's images or their labels do
+    images INTEGER NOT NULL,
+    top FLOAT NOT NULL,
+    p99_max FLOAT NOT NULL,
+    median_max FLOAT NOT NULL,
+    bottom FLOAT NOT NULL,
+    mean_max DOUBLE NOT NULL,
+    spread_max DOUBLE NOT NULL,  -- standard deviation; exactly 0 if every image has the same value
+    mean_min DOUBLE NOT NULL,
+    spread_min DOUBLE NOT NULL,
+    firing_share FLOAT NOT NULL,
+    border_share FLOAT,
+    best_categories VARCHAR[] NOT NULL,
+    selectivity FLOAT,
+    second_category VARCHAR,
+    mixed_selectivity FLOAT,
+    min_category VARCHAR,
+    min_selectivity FLOAT,
+    closest_channel INTEGER,
+    closest_correlation FLOAT
+);

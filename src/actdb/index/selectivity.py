@@ -1,0 +1,135 @@
+"""Each unit's AUROC for every category at once, as the saved query unit_categories gives it for one unit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from actdb.index.connection import STORE, Connection
+
+MIN_IMAGES = 10  # With a category and without it. The saved queries have the same default.
+BEST_CATEGORIES = 3
+
+POOL_IMAGES = f"""
+SELECT p.pool_id, t.image_key FROM {STORE}.pool_checklists p JOIN {STORE}.image_labels t USING (dataset_id, checklist_id)
+WHERE dataset_id = ? ORDER BY ALL
+"""
+CATEGORIES = f"""
+SELECT row_number() OVER (ORDER BY category) - 1 AS number, * FROM {STORE}.category_pools WHERE dataset_id = $1
+"""
+CATEGORY_IMAGES = f"""
+SELECT c.number, t.image_key
+FROM (SELECT image_key, unnest(category_keys) AS category_key FROM {STORE}.image_labels WHERE dataset_id = $1) t
+JOIN ({CATEGORIES}) c USING (category_key) ORDER BY ALL
+"""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Images that were all checked for some categories."""
+
+    images: np.ndarray  # Places among the layer's images.
+    categories: list[int]
+    members: np.ndarray  # Places in `images` of those with the first category, then those with the second...
+    starts: np.ndarray  # Where each category's members start.
+
+
+class Labels:
+    """What is known of a layer's images, for the categories that have enough of them. Categories are in name order."""
+
+    def __init__(self, connection: Connection, dataset_id: int, image_keys: np.ndarray) -> None:
+        listed = f"SELECT number, category, supercategory, pool_id FROM ({CATEGORIES}) ORDER BY number"
+        rows = connection.execute(listed, [dataset_id]).fetchall()
+        checked = grouped_places(connection, POOL_IMAGES, dataset_id, image_keys)
+        present = grouped_places(connection, CATEGORY_IMAGES, dataset_id, image_keys)
+        rows = [
+            row
+            for row in rows
+            if MIN_IMAGES <= len(present.get(row[0], ())) <= len(checked.get(row[3], ())) - MIN_IMAGES
+        ]
+        self.names = [name for _, name, _, _ in rows]
+        self.images = [present[number] for number, *_ in rows]
+        kinds = [f"in {supercategory}" if supercategory else f"just {name}" for _, name, supercategory, _ in rows]
+        self.kinds = np.unique(kinds, return_inverse=True)[1]
+        pooled: dict[int, list[int]] = {}
+        for place, (*_, pool_id) in enumerate(rows):
+            pooled.setdefault(pool_id, []).append(place)
+        self.pools = [self.pool(checked[pool_id], categories) for pool_id, categories in pooled.items()]
+
+    def pool(self, images: np.ndarray, categories: list[int]) -> Pool:
+        members = [np.searchsorted(images, self.images[category]) for category in categories]
+        return Pool(images, categories, np.concatenate(members), np.cumsum([0, *map(len, members[:-1])]))
+
+    def aurocs(self, strengths: np.ndarray) -> np.ndarray:
+        """Units by categories, from units by images. An infinite strength sets that image aside for that unit.
+
+        A category left with too few images gets -1.
+        """
+        result = np.empty((len(strengths), len(self.names)))
+        for pool in self.pools:
+            values = strengths.take(pool.images, axis=1)
+            counts = values != np.inf
+            member_counts = counts.take(pool.members, axis=1)
+            ranks = doubled_ranks(values).take(pool.members, axis=1) * member_counts
+            having = np.add.reduceat(member_counts, pool.starts, axis=1, dtype=np.int64)
+            lacking = counts.sum(axis=1, keepdims=True) - having
+            doubled_wins = np.add.reduceat(ranks, pool.starts, axis=1, dtype=np.int64) - having * (having - 1)
+            enough = np.minimum(having, lacking) >= MIN_IMAGES
+            result[:, pool.categories] = np.where(enough, doubled_wins / np.maximum(2 * having * lacking, 1), -1)
+        return result
+
+    def preferences(self, maxima: np.ndarray, minima: np.ndarray) -> dict[str, Any]:
+        """The columns of unit_profiles that are about labels."""
+        if not self.names:
+            return {"best_categories": [[] for _ in maxima]}
+        aurocs = self.aurocs(maxima)
+        best = np.argsort(-aurocs, axis=1, kind="stable")[:, :BEST_CATEGORIES]
+        others = maxima.copy()
+        for unit, category in enumerate(best[:, 0]):
+            others[unit, self.images[category]] = np.inf
+        second = np.where(self.kinds == self.kinds[best[:, :1]], -1, self.aurocs(others))
+        second_names, second_aurocs = self.winners(second)
+        min_names, min_aurocs = self.winners(self.aurocs(-minima))
+        return {
+            "best_categories": [[self.names[category] for category in row] for row in best],
+            "selectivity": aurocs.max(axis=1),
+            "second_category": second_names,
+            "mixed_selectivity": np.minimum(second_aurocs, aurocs.max(axis=1)),
+            "min_category": min_names,
+            "min_selectivity": min_aurocs,
+        }
+
+    def winners(self, aurocs: np.ndarray) -> tuple[list[str | None], np.ndarray]:
+        highest = aurocs.max(axis=1)
+        names = [self.names[n] if auroc >= 0 else None for n, auroc in zip(aurocs.argmax(axis=1), highest, strict=True)]
+        return names, np.ma.masked_less(highest, 0)
+
+
+def grouped_places(connection: Connection, sql: str, dataset_id: int, image_keys: np.ndarray) -> dict[int, np.ndarray]:
+    """From sorted pairs of an id and an image, each id's places in `image_keys`."""
+    ids, keys = connection.execute(sql, [dataset_id]).fetchnumpy().values()
+    held = np.isin(keys, image_keys)
+    distinct, starts = np.unique(np.asarray(ids)[held], return_index=True)
+    places = np.split(np.searchsorted(image_keys, np.asarray(keys)[held]), starts[1:])
+    return dict(zip(distinct.tolist(), places, strict=False))
+
+
+def doubled_ranks(values: np.ndarray) -> np.ndarray:
+    """Twice each value's rank in its row, from 0, so that ties can share the mean of theirs as a whole number."""
+    units, images = values.shape
+    order = values.argsort(axis=1)
+    order += np.arange(units)[:, None] * images
+    ascending = values.take(order)
+    ranks = np.tile(np.arange(0, 2 * images, 2, dtype=np.int32), units)
+    is_tied = np.zeros(values.shape, bool)
+    is_tied[:, 1:] = ascending[:, 1:] == ascending[:, :-1]
+    later = np.flatnonzero(is_tied)  # Each of a run of equal values but its first.
+    if len(later):
+        starts = np.flatnonzero(np.diff(later, prepend=-2) > 1)
+        lengths = np.diff(starts, append=len(later))
+        first = later[starts] - 1
+        ranks[first] += lengths
+        ranks[later] = np.repeat(ranks[first], lengths)
+    result = np.empty_like(ranks)
+    result[order.ravel()] = ranks
+    return result.reshape(values.shape)

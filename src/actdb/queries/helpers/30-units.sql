@@ -1,0 +1,109 @@
+-- Every unit of a layer, by name and with its note.
+CREATE OR REPLACE MACRO _actdb_store.units_of(wanted_layer) AS TABLE
+SELECT u.*, n.note
+FROM (SELECT l.*, unnest(range(l.channels))::INTEGER AS channel FROM _actdb_store.layer_details l WHERE l.layer_id = wanted_layer) u
+LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = u.model_fingerprint AND n.layer = u.layer AND n.channel = u.channel;
+
+-- As unit_peaks, for every unit of a layer.
+CREATE OR REPLACE MACRO _actdb_store.layer_peaks(wanted_layer, pole) AS TABLE
+SELECT
+    a.channel, a.image_key, a.max_value > a.min_value AS has_peak,
+    CASE lower(pole) WHEN 'max' THEN a.max_value ELSE a.min_value END AS value,
+    CASE lower(pole) WHEN 'max' THEN a.max_value ELSE -a.min_value END AS strength,
+    CASE lower(pole) WHEN 'max' THEN a.max_row ELSE a.min_row END AS peak_row,
+    CASE lower(pole) WHEN 'max' THEN a.max_col ELSE a.min_col END AS peak_col
+FROM _actdb_store.activations a WHERE a.layer_id = wanted_layer;
+
+-- The mean and standard deviation of the strengths of each unit of a layer whose strength varies.
+CREATE OR REPLACE MACRO _actdb_store.unit_scales(wanted_layer, pole) AS TABLE
+SELECT
+    p.channel, p.images,
+    CASE lower(pole) WHEN 'max' THEN p.mean_max ELSE -p.mean_min END AS centre,
+    CASE lower(pole) WHEN 'max' THEN p.spread_max ELSE p.spread_min END AS spread
+FROM _actdb_store.unit_profiles p WHERE p.layer_id = wanted_layer AND spread > 0;
+
+-- A group is one category, or several with slashes or commas between them. A category's own name may have either.
+CREATE OR REPLACE MACRO _actdb_store.group_names(label, known) AS
+    CASE WHEN list_contains(known, lower(trim(label))) THEN [label] ELSE regexp_split_to_array(concat(label), '[/,]') END;
+
+CREATE OR REPLACE MACRO _actdb_store.check_groups(labels, dataset) AS [
+    _actdb_store.check_known(flatten([_actdb_store.group_names(label, known) FOR label IN labels]), known)
+    FOR known IN [_actdb_store.category_keys()[dataset]]
+][1];
+
+-- Each group, numbered from 1, and after them 'none of these'.
+CREATE OR REPLACE MACRO _actdb_store.named_groups(labels, dataset) AS TABLE
+WITH named AS (
+    SELECT g.place, trim(g.label) AS label, _actdb_store.keys_of(_actdb_store.group_names(g.label, known.keys)) AS keys
+    FROM unnest(labels) WITH ORDINALITY g(label, place), (
+        SELECT list(lower(c.category)) AS keys
+        FROM _actdb_store.categories c JOIN _actdb_store.label_sources s USING (label_source_id) WHERE s.dataset_id = dataset
+    ) known
+)
+SELECT *, false AS is_rest FROM named
+UNION ALL
+SELECT count(*) + 1, 'none of these', flatten(list(keys)), true FROM named HAVING count(*) > 0;
+
+-- Whether an image is in a group, for each image and group where that is known: the image has one of the group's
+-- categories, or was checked for them all.
+CREATE OR REPLACE MACRO _actdb_store.group_members(labels, dataset) AS TABLE
+WITH asked AS (FROM _actdb_store.named_groups(labels, dataset))
+SELECT g.place, t.image_key, list_has_any(t.category_keys, g.keys) <> g.is_rest AS is_member
+FROM _actdb_store.image_labels t
+JOIN (
+    SELECT g.*, c.checklist_id, list_has_all(c.category_keys, g.keys) AS is_checked
+    FROM asked g, _actdb_store.checklists c WHERE c.dataset_id = dataset AND list_has_any(c.category_keys, g.keys)
+) g ON g.checklist_id = t.checklist_id
+WHERE t.dataset_id = dataset AND (g.is_checked OR list_has_any(t.category_keys, g.keys));
+
+-- From the sum of the ranks, counted from 1 with ties sharing their mean, of the images that have a category.
+CREATE OR REPLACE MACRO _actdb_store.auroc(rank_sum, having_it, lacking_it) AS
+    (rank_sum - having_it * (having_it + 1) / 2) / nullif(having_it * lacking_it, 0);
+
+-- The key of an image of a layer, given as its file name or its key. File names are too many for a constant, so this
+-- raises by being the value that the answer needs.
+CREATE OR REPLACE MACRO _actdb_store.find_image(image, wanted_layer) AS TABLE
+SELECT coalesce(found.image_key, error(concat(
+    'This scan has no image ''', image, '''. Give a file_name or an image_key. Nearest: ', array_to_string(found.nearest, ', '), '.'
+))) AS image_key
+FROM (
+    SELECT
+        coalesce(min(i.image_key) FILTER (i.file_name = trim(image)), min(i.image_key) FILTER (i.image_key::VARCHAR = trim(image))) AS image_key,
+        arg_min(i.file_name, (-jaro_similarity(i.file_name, concat(image)), i.file_name), 3) AS nearest
+    FROM _actdb_store.images i
+    WHERE i.image_key IN (SELECT a.image_key FROM _actdb_store.activations a WHERE a.layer_id = wanted_layer AND a.channel = 0)
+) found;
+
+CREATE OR REPLACE MACRO _actdb_store.check_that(is_right, message) AS CASE WHEN is_right THEN 1 ELSE error(message) END;
+
+CREATE OR REPLACE MACRO _actdb_store.check_support(label, having_it, lacking_it, fewest) AS CASE
+    WHEN least(having_it, lacking_it) >= greatest(fewest, 1) THEN true
+    ELSE error(concat(
+        'Too few images to judge ', label, ': ', having_it, ' with and ', lacking_it, ' known to be without. ',
+        CASE WHEN least(having_it, lacking_it) > 0 THEN concat('Lower min_images from ', fewest, '.') ELSE 'Label more of them.' END
+    ))
+END;
+
+-- The name of the scan that a unit is taken from.
+CREATE OR REPLACE MACRO _actdb_store.scan_of(unit, scan) AS coalesce(scan, [
+    name FOR name IN _actdb_store.scan_names()
+    IF _actdb_store.find_unit(unit, name).layer_id = _actdb_store.find_unit(unit, scan).layer_id
+][1]);
+
+-- The correlation of each unit of a layer with a unit, over the images that both have.
+CREATE OR REPLACE MACRO _actdb_store.correlations(unit, pole, scan, other_layer, other_scan) AS TABLE
+SELECT u.*, c.correlation, c.images
+FROM range(
+    _actdb_store.check_unit(unit, scan) * _actdb_store.check_layer(other_layer, other_scan) * _actdb_store.check_that(
+        _actdb_store.find_unit(unit, scan).dataset_id = _actdb_store.find_layer(other_layer, other_scan).dataset_id,
+        concat('The scan ', other_scan, ' is of another dataset than ', unit, ', so the two have no image in common.')
+    )
+) checked, (
+    -- Rounded, since threads add in any order and ties must be repeatable.
+    SELECT p.channel, round(corr(p.value, given.value), 6) AS correlation, count(*) AS images
+    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(other_layer, other_scan).layer_id, pole) p
+    JOIN _actdb_store.unit_peaks(unit, pole, scan) given USING (image_key)
+    GROUP BY p.channel
+) c
+JOIN _actdb_store.units_of(_actdb_store.find_layer(other_layer, other_scan).layer_id) u ON u.channel = c.channel
+WHERE isfinite(c.correlation);

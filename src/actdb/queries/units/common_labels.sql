@@ -1,0 +1,38 @@
+-- The commonest categories among a unit's top images, after exclusions.
+--
+-- share is images out of checked_images, the top images that were checked for the category. base_rate is the same
+-- share among all images that pass the filters. Images that nobody checked are left out.
+-- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
+-- @param k BIGINT = 60: how many top images; NULL for all
+-- @param n BIGINT = 10: how many categories; NULL for all
+-- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
+-- @param containing VARCHAR[] = []: keep images with any of these categories
+-- @param excluding VARCHAR[] = []: drop images with any of these categories
+-- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
+WITH ranked AS (
+    SELECT
+        t.dataset_id, t.checklist_id, t.category_keys,
+        coalesce(row_number() OVER (ORDER BY p.strength DESC, i.file_name) <= k, true) AS is_top
+    FROM _actdb_store.unit_peaks(unit, pole, scan) p
+    JOIN _actdb_store.images_labelled(_actdb_store.find_unit(unit, scan).dataset_id, containing, excluding) i USING (image_key)
+    JOIN _actdb_store.image_labels t USING (image_key)
+), present AS (
+    SELECT dataset_id, category_key, count(*) FILTER (is_top) AS images, count(*) AS all_images
+    FROM (SELECT dataset_id, unnest(category_keys) AS category_key, is_top FROM ranked)
+    GROUP BY dataset_id, category_key
+), pools AS (
+    SELECT pool_id, count(*) FILTER (is_top) AS images, count(*) AS all_images
+    FROM ranked JOIN _actdb_store.pool_checklists USING (dataset_id, checklist_id)
+    GROUP BY pool_id
+)
+SELECT
+    row_number() OVER (ORDER BY p.images DESC, c.category) AS rank, u.scan, u.layer, u.channel, lower(pole) AS pole,
+    c.category, p.images, pools.images AS checked_images, p.images / pools.images AS share,
+    p.all_images / pools.all_images AS base_rate, u.note
+FROM range(_actdb_store.check_count('k', k) * _actdb_store.check_count('n', n)) checked, present p
+JOIN _actdb_store.category_pools c USING (dataset_id, category_key)
+JOIN pools USING (pool_id)
+JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)
+WHERE p.images > 0
+ORDER BY rank
+LIMIT n

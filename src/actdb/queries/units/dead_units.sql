@@ -1,0 +1,24 @@
+-- The units of a layer that never fire, or whose highest value is the same in every image.
+--
+-- A unit fires in an image if its highest value there is above the threshold. Zero suits a layer that a ReLU follows.
+-- @param layer VARCHAR: the layer, such as mixed4e or 4e
+-- @param threshold DOUBLE = 0: the value that a unit must pass to fire
+-- @param max_share DOUBLE = 0: also list units that fire in no more than this share of images
+-- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
+SELECT
+    u.scan, u.layer, u.channel,
+    CASE WHEN s.firing_images = 0 THEN 'never fires' WHEN s.is_constant THEN 'constant' ELSE 'rarely fires' END AS reason,
+    s.firing_images, s.images, s.top, s.bottom, u.note
+FROM range(
+    _actdb_store.check_layer(layer, scan) * _actdb_store.check_that(isfinite(threshold), 'threshold must be a number.')
+    * _actdb_store.check_that(max_share BETWEEN 0 AND 1, 'max_share must be from 0 to 1.')
+) checked, (
+    SELECT
+        a.channel, count(*) AS images, sum((a.max_value > threshold)::INTEGER)::BIGINT AS firing_images,
+        max(a.max_value) AS top, min(a.min_value) AS bottom, top = min(a.max_value) AND count(*) > 1 AS is_constant
+    FROM _actdb_store.activations a WHERE a.layer_id = _actdb_store.find_layer(layer, scan).layer_id
+    GROUP BY a.channel
+) s
+JOIN _actdb_store.units_of(_actdb_store.find_layer(layer, scan).layer_id) u ON u.channel = s.channel
+WHERE s.is_constant OR s.firing_images / s.images <= max_share
+ORDER BY s.firing_images, u.channel

@@ -1,0 +1,25 @@
+-- Images from all through a unit's range, not only its top. As a sheet, each quantile is a row.
+--
+-- A quantile's sample is the k images ranked nearest to it, so it is the same every time. Quantile 1 is the far end of
+-- the pole. The other columns are those of top_images.
+-- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
+-- @param quantiles DOUBLE[] = [1, 0.99, 0.95, 0.75, 0.5, 0.25, 0]: where to sample, each from 0 to 1
+-- @param k BIGINT = 8: how many images at each quantile
+-- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
+-- @param containing VARCHAR[] = []: keep images with any of these categories
+-- @param excluding VARCHAR[] = []: drop images with any of these categories
+-- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
+WITH ranked AS (FROM _actdb_store.ranking(unit, NULL, pole, containing, excluding, scan)), wanted AS (
+    SELECT q.quantile, unnest(range(least(k, n.images))) + 1
+        + greatest(least(round((1 - q.quantile) * (n.images - 1))::BIGINT - (k - 1) // 2, n.images - k), 0) AS rank
+    FROM (SELECT DISTINCT unnest(quantiles) AS quantile) q, (SELECT count(*) AS images FROM ranked) n
+)
+SELECT w.quantile, r.*
+FROM range(
+    _actdb_store.check_that(k >= 0, 'k is a number of images, 0 or more.') * _actdb_store.check_that(
+        len(quantiles) <= 1000 AND list_bool_and([coalesce(q BETWEEN 0 AND 1, false) FOR q IN quantiles]),
+        'quantiles is a list of 1 to 1,000 numbers, each from 0 to 1.'
+    )
+) checked, wanted w
+JOIN ranked r ON r.rank = w.rank
+ORDER BY w.quantile DESC, r.rank

@@ -1,0 +1,39 @@
+-- A histogram of a unit's peak values, split by label. `actdb sheet` draws it.
+--
+-- Every label has the same bins, empty ones too. A bin holds its bin_low, and the last its bin_high as well. share is
+-- of the label's images. Groups may overlap, and 'none of these' holds the images known to be in none.
+-- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
+-- @param groups VARCHAR[] = []: each a category, or several joined by slashes; with none, all images together
+-- @param bins BIGINT = 30: how many bins
+-- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
+-- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
+WITH peaks AS (SELECT p.image_key, p.value::DOUBLE AS value FROM _actdb_store.unit_peaks(unit, pole, scan) p), axis AS (
+    SELECT min(value) AS low, coalesce(nullif(max(value), low), low + 1) AS high FROM peaks
+), labels AS (
+    SELECT g.place, g.label FROM _actdb_store.named_groups(groups, _actdb_store.find_unit(unit, scan).dataset_id) g
+    UNION ALL
+    SELECT 0, 'all images' WHERE coalesce(len(groups), 0) = 0
+), counted AS (
+    SELECT m.place, least(floor((p.value - axis.low) * bins / (axis.high - axis.low)), bins - 1)::BIGINT AS bin, count(*) AS images
+    FROM axis, peaks p JOIN (
+        SELECT m.place, m.image_key FROM _actdb_store.group_members(groups, _actdb_store.find_unit(unit, scan).dataset_id) m WHERE m.is_member
+        UNION ALL
+        SELECT 0, image_key FROM peaks WHERE coalesce(len(groups), 0) = 0
+    ) m USING (image_key)
+    GROUP BY ALL
+)
+SELECT
+    u.scan, u.layer, u.channel, lower(pole) AS pole, l.label, b.bin + 1 AS bin,
+    axis.low + (axis.high - axis.low) * b.bin / bins AS bin_low,
+    axis.low + (axis.high - axis.low) * (b.bin + 1) / bins AS bin_high, coalesce(c.images, 0) AS images,
+    coalesce(c.images, 0) / sum(c.images) OVER (PARTITION BY l.place) AS share, u.note
+FROM range(
+    _actdb_store.check_unit(unit, scan) * _actdb_store.check_groups(groups, _actdb_store.find_unit(unit, scan).dataset_id)
+    * _actdb_store.check_that(coalesce(len(groups), 0) <= 20, 'Name at most 20 groups.')
+    * _actdb_store.check_that(bins BETWEEN 1 AND 400, 'bins must be from 1 to 400.') * bins
+) b(bin)
+CROSS JOIN axis
+CROSS JOIN labels l
+LEFT JOIN counted c ON c.place = l.place AND c.bin = b.bin
+JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)
+ORDER BY l.place, b.bin
