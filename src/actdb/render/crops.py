@@ -34,6 +34,7 @@ class TileStyle:
     whole: bool = False
     outline: bool = False
     originals: bool = True
+    boxes: bool = True  # On a whole photograph. A page that draws its own leaves them off.
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def blank(size: int) -> Image.Image:
 
 def mark(picture: Image.Image, tile: Tile, frame: Frame, style: TileStyle, objects: Sequence[Object]) -> None:
     draw, line = ImageDraw.Draw(picture), max(1, round(style.size / 200))
-    if style.whole:
+    if style.whole and style.boxes:
         for item in objects:
             draw.rectangle(box_on(frame, item), outline=BOX_COLOUR, width=line)
         for item in objects:
