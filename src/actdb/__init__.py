@@ -23,7 +23,15 @@ HOMES = {
     "ingest_phrases": "actdb.ingest.bigrams.phrases",
     "verify": "actdb.ingest.verifying",
     "list_layers": "actdb.ingest.models.listing",
+    "save_query": "actdb.index.own_queries",
+    "drop_query": "actdb.index.own_queries",
+    "set_note": "actdb.index.notes",
+    "get_note": "actdb.index.notes",
+    "remove_note": "actdb.index.notes",
+    "export": "actdb.index.export",
     "ingest_weights": "actdb.ingest.weights",
+    "ingest_shapes": "actdb.ingest.shapes",
+    "ingest_attributions": "actdb.ingest.attributions",
 }
 
 __all__ = ["__version__", *HOMES]

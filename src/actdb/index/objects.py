@@ -1,13 +1,16 @@
 """The views and macros that users see, made afresh at every write without touching the users' own."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
+import duckdb
+
 from actdb.index.connection import STORE, Connection, identifier, literal, scalar
 from actdb.messages import say
-from actdb.queries.catalog import SavedQuery, built_in_queries, helper_scripts, parse
+from actdb.queries.catalog import Parameter, SavedQuery, built_in_queries, helper_scripts, parse
 
 FOLDER = Path(__file__).parent
 USER_TOPIC = "yours"
@@ -15,7 +18,9 @@ DOCUMENTED_COLUMN = re.compile(r"(\w+)\"?,?  +-- (.+)$", re.MULTILINE)
 
 # Macros resolve names in the caller's database. Where that is no index at all, DuckDB's complaint that this macro
 # does not exist is the only message that can be shown, so its name is the advice.
-OWN_INDEX_CHECK = f'{STORE}."USE the attached index before calling its saved queries"'
+ADVICE = "USE the attached index before calling its saved queries"
+OWN_INDEX_CHECK = f"{STORE}.{identifier(ADVICE)}"
+INNER_PREFIX = "yours: "
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,7 @@ def stored_queries(connection: Connection, name: str | None = None) -> list[Save
 
 
 def install_objects(connection: Connection) -> None:
-    # A new id at every write, because a copy of an index that has since changed is another index.
-    index_id = uuid4().hex
     taken = remove_installed(connection)
-    connection.execute(
-        f"CREATE OR REPLACE MACRO {OWN_INDEX_CHECK}(id) AS CASE WHEN id = '{index_id}' THEN 1 ELSE "
-        "error('This saved query belongs to an attached index. USE that index first, then call it.') END"
-    )
     for path in sorted(FOLDER.glob("constants/*.sql")):
         install_constant(connection, path.stem, path.read_text(encoding="utf-8"))
     for script in helper_scripts():
@@ -62,6 +61,11 @@ def install_objects(connection: Connection) -> None:
             installed.append(("VIEW", view.name, view.description))
 
     connection.execute(f"DELETE FROM {STORE}.queries WHERE topic <> ?", [USER_TOPIC])
+    # A new id at every write, because a copy of an index that has since changed is another index.
+    index_id = uuid4().hex
+    # DuckDB binds a new macro's body, which is slow, and fails if a user's query reads a table that they have dropped
+    # or a query not yet made. It gives up quietly at a table that a parameter names, so for now the check is one.
+    connection.execute(f"CREATE OR REPLACE MACRO {OWN_INDEX_CHECK}(id, parameter) AS TABLE FROM query_table(parameter)")
     kept = []
     for query in stored_queries(connection) + built_in_queries():
         if ("MACRO TABLE", query.name) in taken:
@@ -71,6 +75,11 @@ def install_objects(connection: Connection) -> None:
         installed.append(("MACRO TABLE", query.name, install_query(connection, query, index_id)))
         if query.topic != USER_TOPIC:
             kept.append((query.name, query.topic, query.source))
+    # The optimiser may drop an error() elsewhere, but always evaluates a table function's argument.
+    connection.execute(
+        f"CREATE OR REPLACE MACRO {OWN_INDEX_CHECK}(id, parameter) AS TABLE FROM range(CASE WHEN id = '{index_id}' THEN 1 "
+        "ELSE error('This saved query belongs to an attached index. USE that index first, then call it.') END)"
+    )
     for table, rows in (("installed", installed), ("queries", kept)):
         columns = [list(column) for column in zip(*rows, strict=True)]
         connection.execute(f"INSERT INTO {STORE}.{table} SELECT unnest(?), unnest(?), unnest(?)", columns)
@@ -79,22 +88,29 @@ def install_objects(connection: Connection) -> None:
 def remove_installed(connection: Connection) -> set[tuple[str, str]]:
     """Drop what the last write installed, and return the kind and name of each object that is the user's.
 
-    Replacing an object erases its comment, so one that still has the comment we gave it is still ours.
+    Replacing an object erases its comment, so one that still has the comment we gave it is still ours. So is a macro
+    whose comment alone was changed, which would stop working if it kept the last write's id.
     """
     present = connection.execute(
         f"""
-        SELECT kind, lower(o.name), i.name IS NOT NULL FROM (
-            SELECT 'VIEW', view_name, comment, database_name, schema_name FROM duckdb_views()
-            UNION ALL SELECT 'VIEW', table_name, NULL, database_name, schema_name FROM duckdb_tables()
-            UNION ALL SELECT 'MACRO TABLE', function_name, comment, database_name, schema_name FROM duckdb_functions()
-        ) o(kind, name, comment, database_name, schema_name)
-        LEFT JOIN {STORE}.installed i USING (kind, name, comment)
-        WHERE database_name = current_database() AND schema_name = 'main'
-        """
+        SELECT kind, schema_name, lower(o.name), schema_name <> 'main' OR coalesce(
+            o.comment = i.comment OR (i.name IS NOT NULL AND o.comment IS NOT NULL AND contains(definition, $advice)), false
+        )
+        FROM (
+            SELECT 'VIEW', view_name, comment, NULL, database_name, schema_name FROM duckdb_views()
+            UNION ALL SELECT 'VIEW', table_name, NULL, NULL, database_name, schema_name FROM duckdb_tables()
+            UNION ALL SELECT DISTINCT 'MACRO TABLE', function_name, comment, macro_definition, database_name, schema_name
+            FROM duckdb_functions() WHERE function_type = 'table_macro'
+        ) o(kind, name, comment, definition, database_name, schema_name)
+        LEFT JOIN {STORE}.installed i USING (kind, name)
+        WHERE database_name = current_database()
+            AND (schema_name = 'main' OR (schema_name = '{STORE}' AND starts_with(o.name, $inner)))
+        """,
+        {"advice": ADVICE, "inner": INNER_PREFIX},
     ).fetchall()
-    drops = [f"DROP {kind} main.{identifier(name)}" for kind, name, ours in present if ours]
+    drops = [f"DROP {kind} {schema}.{identifier(name)}" for kind, schema, name, ours in present if ours]
     connection.execute("; ".join([*drops, f"DELETE FROM {STORE}.installed"]))
-    return {(kind, name) for kind, name, ours in present if not ours}
+    return {(kind, name) for kind, _, name, ours in present if not ours}
 
 
 def install_constant(connection: Connection, name: str, sql: str) -> None:
@@ -116,12 +132,32 @@ def install_view(connection: Connection, view: View) -> None:
 
 def install_query(connection: Connection, query: SavedQuery, index_id: str) -> str:
     """Create the macro and return its comment."""
+
+    def create(name: str, parameters: Sequence[Parameter], body: str) -> None:
+        parameters = parameters or [Parameter("_unused", "VARCHAR", "NULL", "")]  # The check needs one to be given.
+        connection.execute(
+            f"CREATE MACRO {name}({', '.join(p.declaration for p in parameters)}) AS TABLE SELECT answer.* "
+            f"FROM {OWN_INDEX_CHECK}('{index_id}', {identifier(parameters[0].name)}) own_index(_one), (\n{body}\n) answer"
+        )
+
+    body = query.body
+    if query.topic == USER_TOPIC and (inner_body := with_quoted_parameters(body)) != body:
+        inner = f"{STORE}.{identifier(INNER_PREFIX + query.name)}"
+        create(inner, [Parameter(f"${p.name}", p.type, None, "") for p in query.parameters], inner_body)
+        body = f"FROM {inner}({', '.join(identifier(p.name) for p in query.parameters)})"
     name = f"main.{identifier(query.name)}"
+    create(name, query.parameters, body)
     comment = "\n".join([query.description, *(f"{p.name}: {p.description}" for p in query.parameters)]) or query.name
-    # The optimiser may drop an error() elsewhere, but always evaluates a table function's argument.
-    connection.execute(
-        f"CREATE MACRO {name}({', '.join(p.declaration for p in query.parameters)}) AS TABLE "
-        f"SELECT answer.* FROM range({OWN_INDEX_CHECK}('{index_id}')) own_index(_one), (\n{query.body}\n) answer;"
-        f"COMMENT ON MACRO TABLE {name} IS {literal(comment)}"
-    )
+    connection.execute(f"COMMENT ON MACRO TABLE {name} IS {literal(comment)}")
     return comment
+
+
+def with_quoted_parameters(sql: str) -> str:
+    """Each $name as "$name", for a private macro with parameters so called.
+
+    A macro's parameter hides a column of the same name, which would make `WHERE layer = $layer` always true.
+    """
+    starts = {start for start, kind in duckdb.tokenize(sql) if kind == duckdb.token_type.operator}
+    return re.sub(
+        rb"\$\w+", lambda found: b'"%s"' % found[0].lower() if found.start() in starts else found[0], sql.encode()
+    ).decode()
