@@ -46,7 +46,7 @@ class Index:
     def query(self, name_or_sql: str, params: Mapping[str, Any] | None = None) -> "pa.Table":
         """Run a saved query, or SQL with `$name` parameters."""
         with self._connection() as connection:
-            return ask(connection, name_or_sql, params).run().to_arrow_table()
+            return ask(connection, name_or_sql, params).arrow()
 
     def sheet(self, name_or_sql: str, params: Mapping[str, Any] | None = None, **options: Any) -> "Image.Image":
         """Draw a query's rows. The options are those of `actdb sheet`, and `page` picks one of a long result."""

@@ -7,6 +7,7 @@ import duckdb
 from actdb.index.bigrams import run_problems
 from actdb.index.connection import STORE, Connection, plain_message, records, scalar
 from actdb.index.references import OWNERS, references, store_columns
+from actdb.index.weights import weight_problems
 
 # Each query finds what is wrong.
 FAULTS = {
@@ -77,7 +78,7 @@ def problems(connection: Connection) -> list[str]:
             found.append(f"In {layer['scan']}, the channels of {layer['layer']} do not all have the same images.")
         if not layer["is_possible"]:
             found.append(f"In {layer['scan']}, {layer['layer']} has an impossible value or place.")
-    return found + run_problems(connection)
+    return found + weight_problems(connection) + run_problems(connection)
 
 
 def sample_images(connection: Connection, scan_id: int, count: int) -> list[dict[str, Any]]:

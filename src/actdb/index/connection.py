@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import duckdb
@@ -18,6 +19,7 @@ Connection = duckdb.DuckDBPyConnection
 STORE = "_actdb_store"
 FORMAT_VERSION = 1
 DEFAULT_WAIT_SECONDS = 60
+SPILL = "actdb-spill"
 
 
 def index_path(db: str | os.PathLike[str] | None) -> Path:
@@ -79,11 +81,20 @@ def connect(path: Path, *, read_only: bool) -> Connection:
             say(f"Waiting for {holder} {until}.")
             told = True
         time.sleep(0.02)
+    configure(connection, path, read_only)
+    return connection
+
+
+def configure(connection: Connection, path: Path, read_only: bool) -> None:
     connection.execute(
         "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
         "SET enable_progress_bar = false; SET python_enable_replacements = false"
     )
-    return connection
+    # DuckDB would keep the prefix in the name of the folder that it spills to. Readers may not be able to write beside
+    # the index, and an ingest's own folder is cleared after a kill.
+    if scalar(connection, "SELECT current_setting('temp_directory')").startswith("duckdb:"):
+        place = Path(gettempdir()) if read_only or not parts_folder(path).is_dir() else parts_folder(path)
+        connection.execute(f"SET temp_directory = {literal(str(place / f'{SPILL}-{os.urandom(8).hex()}'))}")
 
 
 def wait_seconds() -> float:

@@ -8,6 +8,7 @@ from actdb.index.bigrams import describe_runs
 from actdb.index.connection import STORE, Connection, format_version, parts_folder, records, running_ingest, scalar
 from actdb.index.labels import describe_labels
 from actdb.index.scans import datasets, scan_counts, scans
+from actdb.index.weights import stored_connections
 from actdb.messages import byte_size, counted
 
 Section = tuple[str, dict[str, str]]
@@ -76,6 +77,8 @@ def describe_scan(connection: Connection, scan: dict[str, Any]) -> Section:
         "versions": ", ".join(f"{name} {version}" for name, version in json.loads(scan["versions"]).items()),
         "made": f"{scan['created_at']:%Y-%m-%d %H:%M} UTC, last changed {scan['updated_at']:%Y-%m-%d %H:%M} UTC",
     }
+    if weights := stored_connections(connection, scan["model_fingerprint"]):
+        facts["connections"] = f"{weights:,}"
     return f"Scan {scan['name']}{' (default)' if is_default else ''}", facts
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from actdb.errors import UserError
-from actdb.index.connection import parts_folder, reading, running_ingest
+from actdb.index.connection import SPILL, parts_folder, reading, running_ingest
 from actdb.index.writing import log_file, writing
 from actdb.messages import say
 
@@ -28,6 +28,8 @@ def exclusive(path: Path) -> Iterator[None]:
     lock = acquire(path, folder / "lock")
     try:
         (folder / "pid").write_text(str(os.getpid()))
+        for leftover in folder.glob(f"{SPILL}-*"):
+            shutil.rmtree(leftover)
         if path.exists() and log_file(path).exists():
             with writing(path):  # A write was cut short. This folds its log into the file.
                 pass

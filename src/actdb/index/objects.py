@@ -45,12 +45,21 @@ def stored_queries(connection: Connection, name: str | None = None) -> list[Save
     return [parse(*row) for row in rows.fetchall()]
 
 
-def install_objects(connection: Connection) -> None:
-    taken = remove_installed(connection)
-    for path in sorted(FOLDER.glob("constants/*.sql")):
-        install_constant(connection, path.stem, path.read_text(encoding="utf-8"))
+def install_helpers(connection: Connection) -> None:
+    """The private macros, which summaries use too. DuckDB wants the constants that they name to exist already."""
+    install_constants(connection)
     for script in helper_scripts():
         connection.execute(script)
+
+
+def install_constants(connection: Connection) -> None:
+    for path in sorted(FOLDER.glob("constants/*.sql")):
+        install_constant(connection, path.stem, path.read_text(encoding="utf-8"))
+
+
+def install_objects(connection: Connection) -> None:
+    taken = remove_installed(connection)
+    install_constants(connection)
 
     installed = []
     for view in built_in_views():

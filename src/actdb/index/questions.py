@@ -1,6 +1,7 @@
 """Turning what a user asked, a saved query's name or any SQL, into a result that has yet to be fetched."""
 
 import json
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,12 @@ class Result:
 
     def run(self) -> Connection:
         return self.connection.execute(self.sql, self.values or None)
+
+    def arrow(self) -> Any:
+        cursor = self.run()
+        # DuckDB warns of a copy, which costs less than binding a saved query twice, as its advice would.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return cursor.to_arrow_table()
 
     def select(self, expressions: str, suffix: str = "") -> "Result":
         return Result(self.connection, f"SELECT {expressions} FROM (\n{self.sql}\n) _result {suffix}", self.values)

@@ -12,6 +12,7 @@ from actdb.index.labels import drop_label_source
 from actdb.index.lock import discard_unpublished, exclusive
 from actdb.index.references import sweep
 from actdb.index.scans import datasets, find_scan, scan_counts, scans
+from actdb.index.weights import drop_unused_weights
 from actdb.index.writing import MEMORY_LIMIT, OLDEST_DUCKDB, drafting, rebuild_summaries, writing
 from actdb.messages import counted
 
@@ -106,6 +107,7 @@ def drop_images(connection: Connection, kind: str, name: str) -> None:
     dataset_id = scalar(connection, f"DELETE FROM {STORE}.{TABLES[kind]} WHERE name = ? RETURNING dataset_id", [name])
     connection.execute(f"DELETE FROM {STORE}.datasets WHERE dataset_id NOT IN (SELECT dataset_id FROM {STORE}.scans)")
     sweep(connection)
+    drop_unused_weights(connection)
     connection.execute(
         f"DELETE FROM {STORE}.defaults WHERE kind = 'scan' AND name NOT IN (SELECT name FROM {STORE}.scans)"
     )

@@ -9,8 +9,8 @@ import duckdb
 
 from actdb.errors import UserError
 from actdb.index import connection as opening
-from actdb.index.connection import STORE, Connection, connect, format_version, plain_errors, reading, scalar
-from actdb.index.objects import install_objects
+from actdb.index.connection import STORE, Connection, configure, connect, format_version, plain_errors, reading, scalar
+from actdb.index.objects import install_helpers, install_objects
 
 FOLDER = Path(__file__).parent
 MIGRATIONS = FOLDER / "migrations"
@@ -22,15 +22,14 @@ MEMORY_LIMIT = "512MB"  # DuckDB spills past this. Left alone, it caches all tha
 def writing(path: Path, *, create: bool = False) -> Iterator[Connection]:
     """A transaction on the migrated index, whose views and saved queries are refreshed before it commits."""
     if create and not path.exists():
-        create_index(path)
+        with creating(path) as connection:
+            yield connection
+        return
     with reading(path):  # Opening for writing would already touch a file that is not ours.
         pass
     with connect(path, read_only=False) as connection, plain_errors():
-        connection.execute(f"SET memory_limit = '{MEMORY_LIMIT}'; BEGIN")
-        migrate(connection, format_version(connection, path))
-        yield connection
-        install_objects(connection)
-        connection.execute("COMMIT")
+        with transaction(connection, format_version(connection, path)):
+            yield connection
         try:
             connection.execute("CHECKPOINT")  # Closing would do it too, but hides a full disk.
         except duckdb.Error as error:
@@ -40,20 +39,40 @@ def writing(path: Path, *, create: bool = False) -> Iterator[Connection]:
             ) from error
 
 
-def create_index(path: Path) -> None:
-    """Build an empty index aside and move it into place, so that a half-made one is never seen."""
+@contextmanager
+def creating(path: Path) -> Iterator[Connection]:
+    """A new index is built aside and moved into place with its first contents, so a half-made one is never seen."""
     if log_file(path).exists():
         raise UserError(
             f"{log_file(path)} is left from an index that is gone. Restore that index, or delete this file."
         )
     config: dict[str, Any] = {"storage_compatibility_version": OLDEST_DUCKDB}
-    with drafting(path) as draft, duckdb.connect(draft, config=config) as connection:
-        connection.execute(f"BEGIN; CREATE SCHEMA {STORE}")
-        for script in sorted(FOLDER.glob("schema/*.sql")):
-            connection.execute(script.read_text(encoding="utf-8"))
-        connection.execute(f"INSERT INTO {STORE}.about (format_version) VALUES (?)", [opening.FORMAT_VERSION])
-        install_objects(connection)
-        connection.execute("COMMIT; CHECKPOINT")
+    with drafting(path) as draft, duckdb.connect(f"duckdb:{draft}", config=config) as connection:
+        configure(connection, path, read_only=False)
+        with transaction(connection, None):
+            yield connection
+        connection.execute("CHECKPOINT")
+
+
+@contextmanager
+def transaction(connection: Connection, version: int | None) -> Iterator[None]:
+    """`version` is None for an empty database. If the block fails, closing the connection rolls it back."""
+    connection.execute(f"SET memory_limit = '{MEMORY_LIMIT}'; BEGIN")
+    if version is None:
+        create_schema(connection)
+    else:
+        migrate(connection, version)
+    install_helpers(connection)
+    yield
+    install_objects(connection)
+    connection.execute("COMMIT")
+
+
+def create_schema(connection: Connection) -> None:
+    connection.execute(f"CREATE SCHEMA {STORE}")
+    for script in sorted(FOLDER.glob("schema/*.sql")):
+        connection.execute(script.read_text(encoding="utf-8"))
+    connection.execute(f"INSERT INTO {STORE}.about (format_version) VALUES (?)", [opening.FORMAT_VERSION])
 
 
 @contextmanager

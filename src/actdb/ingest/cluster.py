@@ -27,29 +27,32 @@ def on_cluster(address: str, must_see: Path) -> Executor:
     require_extra("cluster", "distributed")
 
     def execute(job: Job, shards: Shards) -> Iterator[tuple[list[str], Tables]]:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker, as_completed
 
         job_id = uuid4().hex
         with connect(address) as client:
             check_workers(client, must_see)
             start = client.submit(identity, job.start, pure=False)  # A task, so that Dask can remake it.
             running: dict[Any, list[str]] = {}
+            finishing = as_completed(loop=client.loop)
             with progress(job.description, len(shards.items), job.unit) as advance:
                 while running or shards.taken < len(shards.items):
                     room = SHARDS_PER_WORKER * max(1, len(client.nthreads()))
                     while len(running) < room and (shard := shards.take()):
-                        running[client.submit(run_shard, job_id, start, must_see, shard, pure=False)] = shard
-                    for future in wait(list(running), return_when="FIRST_COMPLETED").done:
-                        shard = running.pop(future)
-                        try:
-                            tables, seconds = future.result()
-                        except KilledWorker:
-                            raise UserError("Several workers died on one shard. Give them more memory.") from None
-                        except CancelledError:
-                            raise UserError(f"Lost the Dask scheduler at {address}.") from None
-                        shards.took(len(shard), seconds)
-                        advance(len(shard))
-                        yield shard, tables
+                        future = client.submit(run_shard, job_id, start, must_see, shard, pure=False)
+                        running[future] = shard
+                        finishing.add(future)
+                    future = next(finishing)
+                    shard = running.pop(future)
+                    try:
+                        tables, seconds = future.result()
+                    except KilledWorker:
+                        raise UserError("Several workers died on one shard. Give them more memory.") from None
+                    except CancelledError:
+                        raise UserError(f"Lost the Dask scheduler at {address}.") from None
+                    shards.took(len(shard), seconds)
+                    advance(len(shard))
+                    yield shard, tables
             client.run(unload, job_id, on_error="ignore")
 
     return execute

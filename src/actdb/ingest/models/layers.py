@@ -63,14 +63,16 @@ class Survey:
 
 
 @contextmanager
-def watching(modules: Mapping[str, nn.Module], seen: Callable[[str, int, Tensor | None], None]) -> Iterator[None]:
-    """Call `seen` with each module's name, call number and first output tensor, before anything can overwrite it."""
+def watching(
+    modules: Mapping[str, nn.Module], seen: Callable[[str, int, Tensor | None], None], inputs: bool = False
+) -> Iterator[None]:
+    """Call `seen` with each module's name, call number and first output (or input), before anything overwrites it."""
     calls: Counter[str] = Counter()
 
     def hook_for(name: str) -> Callable[..., None]:
-        def hook(module: nn.Module, inputs: Any, output: Any) -> None:
+        def hook(module: nn.Module, given: Any, output: Any) -> None:
             calls[name] += 1
-            seen(name, calls[name], next(tensors_in(output), None))
+            seen(name, calls[name], next(tensors_in(given if inputs else output), None))
 
         return hook
 
@@ -128,7 +130,7 @@ def read_shape(shape: tuple[int, ...], place: Place, size: Size) -> Layer | None
     known = place.grid.shape
     tokens_first = len(shape) == 3 and shape[0] != SURVEY_BATCH == shape[1]
     batch, *rest = (shape[1], shape[0], shape[2]) if tokens_first else shape or (0,)
-    if batch != SURVEY_BATCH:
+    if batch != SURVEY_BATCH or (place.is_attention and len(rest) > 1 and rest[-1] == rest[-2] not in known):
         return None
     if sum(length > 1 for length in rest) <= 1:
         return layer(max(rest, default=1), 1, 1, "channels first")

@@ -17,6 +17,7 @@ SLIDING = {
     "avg_pool2d": ("input", "kernel_size", "stride", "padding"),
 }
 MOVES_CELLS = {"flip", "fliplr", "flipud", "rot90", "gather", "grid_sample", "interpolate", "conv_transpose2d"}
+PRODUCTS = {"matmul", "__matmul__", "bmm", "einsum"}
 READS_VALUES = {"__bool__", "__int__", "__float__", "__index__", "item", "tolist", "numpy", "nonzero", "equal"}
 
 
@@ -28,6 +29,7 @@ class Place:
     channels_last: bool = False
     patches: int | None = None  # How many of its tokens are patches, once others have joined them.
     trailing: int = 0  # How many tokens come after the patches.
+    is_attention: bool = False  # Cells by cells, which can look like a grid.
 
     def unsure(self) -> "Place":
         return replace(self, grid=replace(self.grid, centres="even"))
@@ -68,6 +70,8 @@ class PlaceTracker(TorchFunctionMode):
         if name in MOVES_CELLS or any(self.places[source].grid != place.grid for source in sources):
             place = place.unsure()
         for output in tensors_in(result):
+            if name in PRODUCTS and len(sources) > 1:
+                place = replace(place, is_attention=not any(self.places[source].is_attention for source in sources))
             self.places[output] = follow(place, name, largest, output, args, kwargs)
         return result
 
