@@ -1,0 +1,94 @@
+"""Addresses, and which workers answer them."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from flask import Flask, redirect, render_template, request, send_file, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
+
+from actdb.errors import UserError
+from actdb.explorer import wording
+from actdb.explorer.guard import guard
+from actdb.explorer.pages import sql
+from actdb.explorer.pages.everything import PAGES
+from actdb.explorer.pages.reference import reference
+from actdb.explorer.turns import Turns
+from actdb.explorer.workers import Busy, Limits, Workers
+
+PAGE_SECONDS = 60
+
+
+def create_app(path: Path, token: str, limits: Limits, max_rows: int) -> Flask:
+    app = Flask(__name__)
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "finalize": wording.harmless}
+    app.jinja_env.filters.update(wording.FILTERS)
+    app.jinja_env.globals.update(index_name=path.name, changed=changed, ticks=wording.ticks)
+    guard(app, token)
+
+    # Typed SQL has workers of its own, so that it cannot hold up the other pages.
+    turns = Turns(path)
+    page_limits = Limits(max(PAGE_SECONDS, limits.seconds), limits.memory_bytes)
+    page_workers = Workers(path, page_limits, turns, count=3, patience=PAGE_SECONDS)
+    sql_workers = Workers(path, limits, turns, count=2, patience=1)
+
+    def run(workers: Workers, job: Callable[..., Any], **more: Any) -> Any:
+        abandoned = request.environ.get("waitress.client_disconnected", lambda: False)
+        return workers.run(partial(job, args=arguments(), **more), abandoned)
+
+    def show(name: str) -> ResponseReturnValue:
+        context = run(page_workers, PAGES[name])
+        if "redirect" in context:
+            endpoint, values = context["redirect"]
+            return redirect(f"{url_for(endpoint)}?{wording.query_string(values)}".removesuffix("?"))
+        return render_template(context.pop("template", f"{name}.html"), **context)
+
+    for name in PAGES:
+        app.add_url_rule("/" if name == "home" else f"/{name}", name, partial(show, name))
+
+    @app.get("/sql", endpoint="sql")
+    def editor() -> ResponseReturnValue:
+        context = run(page_workers, reference)
+        if request.args.get("sql", "").strip():
+            try:
+                context["answer"] = run(sql_workers, sql.answer, max_rows=max_rows)
+            except UserError as error:
+                context["problem"] = str(error)
+        return render_template("sql.html", limits=limits, max_rows=max_rows, **context)
+
+    @app.get("/download")
+    def download() -> ResponseReturnValue:
+        name, contents = run(sql_workers, sql.download)
+        return send_file(io.BytesIO(contents), as_attachment=True, download_name=name)
+
+    explain_errors(app)
+    return app
+
+
+def explain_errors(app: Flask) -> None:
+    @app.errorhandler(Busy)
+    def busy(error: Busy) -> ResponseReturnValue:
+        return render_template("problem.html", heading="The index is busy", message=str(error), retry=True), 503
+
+    @app.errorhandler(UserError)
+    def mistake(error: UserError) -> ResponseReturnValue:
+        return render_template("problem.html", heading="That cannot be shown", message=str(error)), 400
+
+    @app.errorhandler(HTTPException)
+    def other(error: HTTPException) -> ResponseReturnValue:
+        message = {404: "The explorer has no page at this address.", 500: "The terminal that runs it has the details."}
+        shown = message.get(error.code or 0, error.description)
+        return render_template("problem.html", heading=error.name.capitalize(), message=shown), error.code or 500
+
+
+def arguments() -> dict[str, str]:
+    return request.args.to_dict()
+
+
+def changed(**changes: Any) -> str:
+    """This page's address with some arguments changed, or removed by None."""
+    kept: dict[str, Any] = {name: value for name, value in (arguments() | changes).items() if value not in (None, "")}
+    return f"{request.path}?{wording.query_string(kept)}"

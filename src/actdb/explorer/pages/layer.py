@@ -1,0 +1,77 @@
+"""A layer's channels as cards, sorted and filtered."""
+
+from actdb.errors import UserError, nearest
+from actdb.explorer.cards import LAYERS, add_crops, categories_of
+from actdb.explorer.panels import Args, Context, argument, as_sql, call, choice, count, fetch, fetch_all
+from actdb.index.connection import Connection
+from actdb.render.tiles import Row
+
+CARDS = 48
+# Each way to sort, with its label and the column that it ranks by.
+SORTS = {
+    "channel": ("Channel", None),
+    "selectivity": ("Category selectivity", "selectivity"),
+    "mixed": ("Mixed selectivity", "mixed_selectivity"),
+    "top": ("Highest value", "top"),
+    "quiet": ("Fires least", "firing_share"),
+    "border": ("Peaks on the border", "border_share"),
+    "duplicate": ("Most like another", "closest_correlation"),
+}
+SHOWN = {"all": None, "live": "NOT d.is_dead", "dead": "d.is_dead", "noted": "d.note IS NOT NULL"}
+
+
+def page(connection: Connection, args: Args) -> Context:
+    layers = fetch(connection, LAYERS).required()
+    if not layers:
+        return {"template": "no_scans.html"}
+    layer = chosen_layer(layers, args.get("scan"), args.get("layer"))
+    settings = {
+        "sort": choice(args, "sort", *SORTS),
+        "show": choice(args, "show", *SHOWN),
+        "pole": choice(args, "pole", "max", "min"),
+        "prefers": argument(args, "prefers", "VARCHAR[]"),
+        "also": argument(args, "also", "VARCHAR[]"),
+        "least": argument(args, "least", "DOUBLE"),
+        "page": count(args, "page", 1, 10**6),
+    }
+    panels = fetch_all(connection, units=listing(layer, settings), categories=categories_of(layer["dataset"]))
+    rows = panels["units"].rows
+    crops = add_crops(connection, rows, layer["scan"], [layer["layer"]], size=112, pole=settings["pole"])
+    sorts = [(name, label) for name, (label, _) in SORTS.items()]
+    pages = -(-rows[0]["total"] // CARDS) if rows else 0
+    return panels | settings | {"layers": layers, "layer": layer, "crops": crops, "sorts": sorts, "pages": pages}
+
+
+def chosen_layer(layers: list[Row], scan: str | None, name: str | None) -> Row:
+    if scan:
+        scans = [row["scan"] for row in layers]
+        if scan not in scans:
+            raise UserError(f"Unknown scan {scan!r}. Nearest: {nearest(scan, scans)}.")
+        layers = [row for row in layers if row["scan"] == scan]
+    spelled = (name or layers[0]["layer"]).strip().lower()
+    for row in layers:
+        if row["layer"].lower() in (spelled, f"mixed{spelled}"):
+            return row
+    raise UserError(f"Unknown layer {name!r}. Nearest: {nearest(spelled, (row['layer'] for row in layers))}.")
+
+
+def listing(layer: Row, settings: Context) -> str:
+    """`score` is what the cards are ranked by: the named categories if there are any, or else the sort."""
+    name, scan, pole, sort = layer["layer"], layer["scan"], settings["pole"], settings["sort"]
+    groups = ["/".join(group) for group in (settings["prefers"], settings["also"]) if group]
+    column = "min_selectivity" if (sort, pole) == ("selectivity", "min") else SORTS[sort][1]
+    score, joined, order = f"d.{column}" if column else "NULL", "", "score" if sort == "quiet" else "score DESC"
+    if groups:
+        query, column = ("category_units", "auroc") if len(groups) == 1 else ("mixed_units", "mixed_selectivity")
+        ranking = call(query, name, *groups, k=None, pole=pole, scan=scan).removeprefix("FROM ")
+        score, joined, order = f"r.{column}", f"\nJOIN {ranking} r USING (channel)", "score DESC"
+    tests = [SHOWN[settings["show"]]] if SHOWN[settings["show"]] else []
+    if settings["least"] is not None:
+        is_ranked_so = groups or sort in ("selectivity", "mixed")
+        tests.append(f"{score if is_ranked_so else 'd.selectivity'} >= {as_sql(settings['least'])}")
+    where = f"\nWHERE {' AND '.join(map(str, tests))}" if tests else ""
+    offset = f" OFFSET {(settings['page'] - 1) * CARDS}" if settings["page"] > 1 else ""
+    return (
+        f"SELECT d.*, {score} AS score, count(*) OVER () AS total\n{call('describe_units', name, scan=scan)} d"
+        f"{joined}{where}\nORDER BY {order}, channel LIMIT {CARDS}{offset}"
+    )

@@ -1,0 +1,59 @@
+"""What the SQL editor offers: the index's views and saved queries, and examples that suit it."""
+
+from actdb.explorer.panels import Args, Context, as_sql, call
+from actdb.index.connection import Connection, identifier, records
+from actdb.index.objects import stored_queries
+from actdb.queries.catalog import NAME, SavedQuery
+
+VIEWS = """
+SELECT v.view_name AS name, any_value(v.comment) AS description,
+    list({name: c.column_name, type: c.data_type, description: c.comment} ORDER BY c.column_index) AS columns
+FROM (
+    SELECT view_name, comment, database_name, schema_name FROM duckdb_views()
+    UNION ALL SELECT table_name, comment, database_name, schema_name FROM duckdb_tables()
+) v JOIN duckdb_columns() c ON (c.database_name, c.schema_name, c.table_name) = (v.database_name, v.schema_name, v.view_name)
+WHERE v.database_name = current_database() AND v.schema_name = 'main'
+GROUP BY v.view_name ORDER BY v.view_name
+"""
+
+
+def reference(connection: Connection, args: Args) -> Context:
+    first = records(connection, "SELECT scan, layers[1] AS layer FROM scans ORDER BY is_default DESC, is_probe LIMIT 1")
+    runs = records(connection, "SELECT run FROM runs WHERE is_confirmed ORDER BY is_default DESC LIMIT 1")
+    layer = first[0]["layer"] if first else "LAYER"
+    views = records(connection, VIEWS)
+    for view in views:
+        view["start"] = f"FROM {view['name'] if NAME.fullmatch(view['name']) else identifier(view['name'])} LIMIT 100"
+    examples = [("What the index holds", "FROM scans" if first else "FROM runs")]
+    if first:
+        examples += image_examples(first[0]["scan"], layer)
+    if runs:
+        examples.append(("Names that the model knows", call("known_bigrams", shape="capitalised", k=50, **runs[0])))
+    queries = [(query, starter(query, layer)) for query in stored_queries(connection)]
+    return {"views": views, "queries": queries, "examples": examples}
+
+
+def image_examples(scan: str, layer: str) -> list[tuple[str, str]]:
+    return [
+        ("A unit's top images", call("top_images", f"{layer}:0", k=40, scan=scan)),
+        (
+            "The layer's most selective units",
+            f"{call('describe_units', layer, scan=scan)}\nORDER BY selectivity DESC LIMIT 20",
+        ),
+        (
+            "Images that drive a unit far both ways",
+            f"FROM activations\nWHERE scan = {as_sql(scan)} AND layer = {as_sql(layer)} AND channel = 0\n"
+            "ORDER BY least(max_value, -min_value) DESC, file_name LIMIT 24",
+        ),
+    ]
+
+
+def starter(query: SavedQuery, layer: str) -> str:
+    """A call with every parameter written out, to edit."""
+    known = {"unit": f"{layer}:0", "units": [f"{layer}:0", f"{layer}:1"], "layer": layer}
+    blank = {"VARCHAR": "", "BIGINT": 0, "DOUBLE": 0, "BOOLEAN": True}
+    values = (
+        f"{p.name} := {p.default}" if p.default else as_sql(known.get(p.name, blank.get(p.type, [])))
+        for p in query.parameters
+    )
+    return f"FROM {query.name}({', '.join(values)})"

@@ -1,0 +1,113 @@
+"""The parts of a page. Each is one statement, and the SQL that it shows is the very text that was run."""
+
+import math
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from actdb.errors import UserError
+from actdb.index.connection import Connection, identifier, literal, plain_errors, records
+from actdb.messages import UNPRINTABLE
+from actdb.queries.catalog import Parameter
+from actdb.render.crops import TileStyle, draw_tiles
+from actdb.render.sheet_files import data_uri
+from actdb.render.tiles import Row, Tile, read_tiles
+
+Args = Mapping[str, str]
+Context = dict[str, Any]
+
+THREADS = 3
+PLACE_COLUMNS = ("image_key", "scan", "peak_x", "peak_y")
+RESERVED = {"first", "second", "limit", "offset", "order", "by"}
+
+
+@dataclass
+class Panel:
+    sql: str
+    rows: list[Row] = field(default_factory=list)
+    error: str = ""
+
+    def required(self) -> list[Row]:
+        """For the panel without which there is no page."""
+        if self.error:
+            raise UserError(self.error)
+        return self.rows
+
+
+def as_sql(value: Any) -> str:
+    """Control codes are spelled out, since the text is made to be pasted into a terminal."""
+    if value is None:
+        return "NULL"
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_sql, value))}]"
+    if isinstance(value, str):
+        return UNPRINTABLE.sub(lambda match: f"' || chr({ord(match[0])}) || '", literal(value))
+    return str(value).lower() if math.isfinite(value) else f"'{value}'::DOUBLE"
+
+
+def call(query: str, *values: Any, **named: Any) -> str:
+    """SQL for a saved query. An empty list is left to its default."""
+    names = (
+        f"{identifier(name) if name in RESERVED else name} := {as_sql(value)}"
+        for name, value in named.items()
+        if value != []
+    )
+    return f"FROM {query}({', '.join([*map(as_sql, values), *names])})"
+
+
+def fetch(connection: Connection, sql: str) -> Panel:
+    """A panel that fails says why in its place, and the rest of the page stands."""
+    try:
+        with connection.cursor() as cursor, plain_errors():
+            return Panel(sql, records(cursor, sql))
+    except UserError as error:
+        return Panel(sql, error=str(error))
+
+
+def fetch_all(connection: Connection, **statements: str | None) -> dict[str, Panel]:
+    """Side by side, since DuckDB binds a statement on one core. None gives an empty panel."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        panels = pool.map(lambda sql: fetch(connection, sql) if sql else Panel(""), statements.values())
+        return dict(zip(statements, panels, strict=True))
+
+
+def argument(args: Args, name: str, type_name: str, default: Any = None) -> Any:
+    """A value from the address, read as the command line would read it."""
+    text = args.get(name, "")
+    value = Parameter(name, type_name, None, "").read(text) if text.strip() else default
+    return [item.strip() for item in value or []] if type_name == "VARCHAR[]" else value
+
+
+def count(args: Args, name: str, default: int, most: int) -> int:
+    value: int = argument(args, name, "BIGINT", default)
+    if not 1 <= value <= most:
+        raise UserError(f"{name} must be from 1 to {most:,}, not {value}.")
+    return value
+
+
+def choice(args: Args, name: str, *choices: str) -> str:
+    """The first is the default."""
+    value = args.get(name) or choices[0]
+    if value not in choices:
+        raise UserError(f"{name} is one of {', '.join(choices)}, not {value!r}.")
+    return value
+
+
+def add_pictures(connection: Connection, rows: list[Row], style: TileStyle) -> str:
+    """Give each row of a ranking its `picture`. Returns what kept the pictures from being drawn, if anything did."""
+    tiles = read_tiles(connection, [{name: row[name] for name in PLACE_COLUMNS} for row in rows])
+    pictures, problem = inline_pictures(connection, tiles, style)
+    for row, picture in zip(rows, pictures, strict=True):
+        row["picture"] = picture
+    return problem
+
+
+def inline_pictures(connection: Connection, tiles: list[Tile], style: TileStyle) -> tuple[list[str], str]:
+    """Pictures travel inside their page, so that no address names a file and none can go stale."""
+    problem = ""
+    try:
+        pictures = draw_tiles(connection, tiles, style) if tiles else []
+    except UserError as error:
+        pictures, problem = draw_tiles(connection, tiles, replace(style, originals=False)), str(error)
+    return [data_uri(picture) for picture in pictures], problem
