@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from actdb.render import bigram_chart
+from actdb.render import bigram_chart, histogram_chart
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,10 @@ class Chart:
     rows_per_page: int
 
 
-CHARTS = [Chart(bigram_chart.is_bigram_result, bigram_chart.draw_bigram_chart, bigram_chart.ROWS_PER_PAGE)]
+CHARTS = [
+    Chart(bigram_chart.is_bigram_result, bigram_chart.draw_bigram_chart, bigram_chart.ROWS_PER_PAGE),
+    Chart(histogram_chart.is_histogram_result, histogram_chart.draw_histogram_chart, histogram_chart.ROWS_PER_PAGE),
+]
 
 
 def chart_for(columns: Collection[str]) -> Chart | None:
