@@ -90,31 +90,36 @@ class Scanner:
         return pictures, results
 
     def read(self, item: str, row: dict[str, Any]) -> np.ndarray | None:
-        """Fill in the picture's row, and return the model's input unless the file is unusable."""
         row["stamp"], _, row["file_name"] = item.partition(" ")
-        preprocessing = self.engine.preprocessing
-        try:
-            contents = self.files.read(row["file_name"])
-            opened = open_picture(contents)
-            with memory_turn(opened):
-                picture, row["orientation"] = upright_rgb(opened)
-                resized = preprocessing.resized(picture)
-                if self.settings.previews:
-                    row["preview"] = preview(picture, resized, preprocessing)
-                row["width"], row["height"] = picture.size
-                row["view_x"], row["view_y"], row["view_width"], row["view_height"] = preprocessing.window(picture.size)
-                picture.close()
-                opened.close()
-        except Unreadable as problem:
-            row["problem"] = str(problem)
-            return None
-        except OSError as error:
-            row["problem"] = f"it cannot be read: {error.strerror or error}"
-            if not isinstance(error, PermissionError):
-                row["stamp"] = "retry"  # The fault may lie with the disk or the network, not the file.
-            return None
-        row["sha256"] = hashlib.sha256(contents).hexdigest()
-        return np.asarray(preprocessing.cropped(resized))
+        return read_picture(self.files, self.engine.preprocessing, row, self.settings.previews)
+
+
+def read_picture(
+    files: PictureFiles, preprocessing: Preprocessing, row: dict[str, Any], previews: bool
+) -> np.ndarray | None:
+    """Fill in a row of PICTURES that has its file name, and return the model's input unless the file is unusable."""
+    try:
+        contents = files.read(row["file_name"])
+        opened = open_picture(contents)
+        with memory_turn(opened):
+            picture, row["orientation"] = upright_rgb(opened)
+            resized = preprocessing.resized(picture)
+            if previews:
+                row["preview"] = preview(picture, resized, preprocessing)
+            row["width"], row["height"] = picture.size
+            row["view_x"], row["view_y"], row["view_width"], row["view_height"] = preprocessing.window(picture.size)
+            picture.close()
+            opened.close()
+    except Unreadable as problem:
+        row["problem"] = str(problem)
+        return None
+    except OSError as error:
+        row["problem"] = f"it cannot be read: {error.strerror or error}"
+        if not isinstance(error, PermissionError):
+            row["stamp"] = "retry"  # The fault may lie with the disk or the network, not the file.
+        return None
+    row["sha256"] = hashlib.sha256(contents).hexdigest()
+    return np.asarray(preprocessing.cropped(resized))
 
 
 def preview(picture: Image.Image, resized: Image.Image, preprocessing: Preprocessing) -> bytes:

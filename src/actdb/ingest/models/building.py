@@ -23,13 +23,15 @@ CPU_BATCH = 8
 TOLERANCE = 1e-4  # Of a layer's largest value: how far an exported graph may stray from torch.
 
 
-def build_engine(model: Model, names: Sequence[str], device_name: str, eager: bool) -> tuple[Engine, bytes | None]:
+def build_engine(
+    model: Model, names: Sequence[str], device_name: str, eager: bool, inputs: bool = False
+) -> tuple[Engine, bytes | None]:
     """The engine, and its ONNX graph if it has one."""
     device = choose_device(device_name)
     network = load(model)
     found = survey(network)
     layers = found.choose(names)
-    tap = Tap(network, layers)
+    tap = Tap(network, layers, inputs=inputs)
     rows = [layer_row(layer) for layer in layers]
     if device.type == "cpu" and not eager:
         try:

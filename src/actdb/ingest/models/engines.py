@@ -45,16 +45,17 @@ def library_versions(model: Model) -> dict[str, str]:
     return {"actdb": VERSION} | {name: version(name) for name in names}
 
 
-def start_engine(model: Model, layers: Sequence[str], device: str, eager: bool = False) -> Engine:
+def start_engine(model: Model, layers: Sequence[str], device: str, eager: bool = False, inputs: bool = False) -> Engine:
+    """With `inputs`, the engine gives the whole input of each layer in place of its extremes."""
     # A graph depends on our code for the model too, and the user's own code cannot be known to be the same.
     ours = [file_sha256(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
-    key = fingerprint([model.fingerprint, list(layers), library_versions(model), ours])
+    key = fingerprint([model.fingerprint, list(layers), inputs, library_versions(model), ours])
     cached = None if model.kind == "python" else cache_folder() / "graphs" / f"{key}.onnx"
     if cached and not eager and means_cpu(device) and (engine := cached_engine(cached)):
         return engine
     from actdb.ingest.models.building import build_engine
 
-    engine, graph = build_engine(model, layers, device, eager)
+    engine, graph = build_engine(model, layers, device, eager, inputs)
     if cached and graph:
         keep_graph(cached, graph, engine)
     return engine

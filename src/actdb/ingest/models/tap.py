@@ -22,11 +22,17 @@ def extremes(cells: Tensor) -> Tensor:
 
 
 class Tap(nn.Module):
+    """With `inputs`, it gives what each layer reads, whole, in place of its reduced output."""
+
     def __init__(
-        self, network: Network, layers: Sequence[Layer], reduce: Callable[[Tensor], Tensor] = extremes
+        self,
+        network: Network,
+        layers: Sequence[Layer],
+        reduce: Callable[[Tensor], Tensor] = extremes,
+        inputs: bool = False,
     ) -> None:
         super().__init__()
-        self.model, self.network, self.reduce = network.module, network, reduce
+        self.model, self.network, self.reduce, self.inputs = network.module, network, reduce, inputs
         self.layers = {(layer.module, layer.call): layer for layer in layers}
         self.eval()
 
@@ -36,12 +42,12 @@ class Tap(nn.Module):
 
         def seen(module: str, call: int, output: Tensor | None) -> None:
             if output is not None and (layer := self.layers.get((module, call))):
-                results[module, call] = self.reduce(layer.cells(output))
+                results[module, call] = output.clone() if self.inputs else self.reduce(layer.cells(output))
                 if len(results) == len(self.layers):
                     raise AllSeen
 
         modules = {module: self.model.get_submodule(module) for module, _ in self.layers}
-        with suppress(AllSeen), watching(modules, seen):
+        with suppress(AllSeen), watching(modules, seen, self.inputs):
             self.network(pixels)
         for key, layer in self.layers.items():
             if key not in results:
