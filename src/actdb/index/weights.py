@@ -17,7 +17,8 @@ def stored_connections(connection: Connection, model_fingerprint: str) -> int:
 def drop_unused_weights(connection: Connection) -> None:
     """Delete the weights of models that no scan is left of. To be called after dropping scans."""
     connection.execute(
-        f"""DELETE FROM {STORE}.convolutions WHERE model_fingerprint NOT IN (SELECT model_fingerprint FROM {STORE}.scans);
+        f"""DELETE FROM {STORE}.convolutions
+        WHERE model_fingerprint NOT IN (SELECT model_fingerprint FROM {STORE}.scans);
         DELETE FROM {STORE}.weights WHERE convolution_id NOT IN (SELECT convolution_id FROM {STORE}.convolutions)"""
     )
 

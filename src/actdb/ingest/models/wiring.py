@@ -25,6 +25,8 @@ class Convolution:
     through: str
     kernels: np.ndarray
     biases: np.ndarray
+    stride: int
+    padding: int
 
     @property
     def branch(self) -> str | None:
@@ -40,6 +42,14 @@ class Convolution:
         place = channel - self.first_channel if layer == self.layer else channel if layer == self.module else -1
         return place if 0 <= place < len(self.biases) else None
 
+    def contributions(self, place: int, inputs: np.ndarray, row: int, col: int) -> np.ndarray:
+        """What each source channel adds to one of its channels at one cell. `inputs` is (source, row, column)."""
+        top, left = row * self.stride - self.padding, col * self.stride - self.padding
+        size = self.kernels.shape[-1]
+        patch = inputs[:, max(top, 0) : top + size, max(left, 0) : left + size]
+        kernel = self.kernels[place, :, max(-top, 0) :, max(-left, 0) :][:, : patch.shape[1], : patch.shape[2]]
+        return np.asarray((patch * kernel).sum((1, 2)))
+
 
 def convolutions(model: Model) -> list[Convolution]:
     network = load(model).module
@@ -50,7 +60,8 @@ def convolutions(model: Model) -> list[Convolution]:
         assert isinstance(conv, nn.Conv2d) and conv.bias is not None
         first = sum(len(other.biases) for other in found if other.layer == layer)
         tensors = conv.weight.detach().numpy(), conv.bias.detach().numpy()
-        found.append(Convolution(module, layer, first, source_layer, ", ".join(steps) or "direct", *tensors))
+        through, window = ", ".join(steps) or "direct", (conv.stride[0], int(conv.padding[0]))
+        found.append(Convolution(module, layer, first, source_layer, through, *tensors, *window))
 
     add("conv2d0", "conv2d0", "input")
     add("conv2d1", "conv2d1", "conv2d0", HALVING_POOL, RESPONSE_NORM)
