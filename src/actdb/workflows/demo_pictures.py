@@ -17,7 +17,7 @@ BOXES: dict[str, dict[str, Box]] = {
     "rocket.jpg": {"rocket": (305, 125, 340, 408)},
 }
 CROPS_EACH = 32
-SMALLEST_CROP = 0.4  # Of the shorter side.
+SMALLEST_CROP = 0.6  # Of the shorter side.
 
 
 def make_demo_pictures(folder: Path, labels: Path) -> None:

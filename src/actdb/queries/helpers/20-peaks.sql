@@ -37,7 +37,7 @@ SELECT
     row_number() OVER (ORDER BY top.strength DESC, top.file_name) AS rank,
     l.scan, l.layer, top.channel, top.image_key, top.file_name, lower(pole) AS pole, top.value, top.peak_row, top.peak_col,
     _actdb_store.pixel_x(l, v, top.peak_col) AS peak_x, _actdb_store.pixel_y(l, v, top.peak_row) AS peak_y,
-    top.categories
+    top.categories, n.note
 FROM range(_actdb_store.check_count('k', k)) checked, (
     SELECT p.*, i.file_name, i.categories
     FROM _actdb_store.unit_peaks(unit, pole, scan) p
@@ -47,4 +47,5 @@ FROM range(_actdb_store.check_count('k', k)) checked, (
 ) top
 JOIN _actdb_store.layer_details l ON l.layer_id = top.layer_id
 JOIN _actdb_store.scan_images v ON v.scan_id = l.scan_id AND v.image_key = top.image_key
+LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = top.channel
 ORDER BY rank;

@@ -1,0 +1,51 @@
+"""`actdb demo`: both halves of actdb, on data that needs no more than Hugging Face."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import actdb
+from actdb.errors import require_extra
+from actdb.messages import say
+from actdb.workflows.demo_bigrams import demo_bigrams
+from actdb.workflows.demo_pictures import make_demo_pictures
+
+MODEL = "timm/resnet18.a1_in1k"
+LAYER = "layer4"
+SCAN = "resnet18-demo"
+TILES = 16
+
+
+def demo(folder: Path, db: Path, bigrams: bool = True, device: str = "auto") -> None:
+    require_extra("demo", "skimage", "timm", "transformer_lens")
+    pictures, labels = folder / "demo-pictures", folder / "demo-labels.json"
+    make_demo_pictures(pictures, labels)
+    actdb.ingest_images(pictures, labels=labels, model=MODEL, layers=LAYER, scan=SCAN, device=device, db=db)
+    with actdb.open(db) as index:
+        [best] = index.query("category_units", {"layer": LAYER, "category": "cat", "k": 1, "scan": SCAN}).to_pylist()
+        unit = f"{LAYER}:{best['channel']}"
+        drawn = {folder / f"{query}.png": query for query in ("top_images", "top_non_cat_images")}
+        for path, query in drawn.items():
+            index.sheet(query, {"unit": unit, "k": TILES, "scan": SCAN}).save(path)
+    say(f"By SQL, {unit} is the unit that most prefers cats (AUROC {best['auroc']:.2f}).\n")
+    charts = demo_bigrams(db, folder, device) if bigrams else []
+
+    print("\nLook at:", *drawn, *charts, sep="\n  ")
+    print("\nThen try:", *next_steps(db, unit, bigrams), sep="\n  ")
+
+
+def next_steps(db: Path, unit: str, bigrams: bool) -> list[str]:
+    return [
+        *(
+            [f"source {shlex.quote(str(Path(sys.prefix) / 'bin' / 'activate'))}"]
+            if sys.prefix != sys.base_prefix
+            else []
+        ),
+        f"export ACTDB_DB={shlex.quote(str(db))}",
+        "actdb serve",
+        "actdb queries list",
+        f"actdb query category_units layer={LAYER} category=motorcycle k=5",
+        f"actdb sheet quantile_samples unit={unit} -o quantiles.png",
+        f"""duckdb -readonly "$ACTDB_DB" "FROM top_images('{unit}', excluding := ['cat', 'person'])\"""",
+        *(["actdb query explain_bigram first=' Barack' second=' Obama'"] if bigrams else []),
+    ]
