@@ -32,6 +32,8 @@ HOMES = {
     "ingest_weights": "actdb.ingest.weights",
     "ingest_shapes": "actdb.ingest.shapes",
     "ingest_attributions": "actdb.ingest.attributions",
+    "report": "actdb.render.report",
+    "study": "actdb.workflows.study",
 }
 
 __all__ = ["__version__", *HOMES]

@@ -115,9 +115,7 @@ def report(scan: dict[str, Any], peaks: PeaksOfUnits, added: dict[str, int], lef
     for unit, count in counts.items():
         if count:
             news = f"{added[str(unit)]:,} new" if added[str(unit)] else "nothing was new"
-            say(
-                f"{unit} has attributions for {count:,} of {counted(len(peaks[unit]), 'image')} in {scan['name']}: {news}."
-            )
+            say(f"{unit} has attributions for {count:,} of {counted(len(peaks[unit]), 'image')}: {news}.")
     if left_out:
         first = min(left_out)
         message = (

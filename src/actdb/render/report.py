@@ -1,0 +1,69 @@
+"""One self-contained HTML report on a unit, from the index alone."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from actdb.errors import UserError
+from actdb.files import check_output, replacing
+from actdb.index.connection import Connection, index_path, reading, records
+from actdb.index.scans import find_scan
+from actdb.messages import byte_size, say
+from actdb.render import report_sections as sections
+from actdb.render.report_exhibits import Subject, figure
+from actdb.render.report_published import CARS_AND_ANIMALS, Published, comparison
+from actdb.render.sheet_files import HTML_SUFFIXES, templates
+from actdb.version import VERSION
+
+
+def report(
+    unit: str,
+    output: str | os.PathLike[str] = "report.html",
+    *,
+    scan: str | None = None,
+    groups: Sequence[str] | str = (),
+    db: str | os.PathLike[str] | None = None,
+) -> Path:
+    """Do what `actdb report` does. A group is a category, or several joined by slashes."""
+    index = index_path(db)
+    path = checked_output(output, index)
+    with reading(index) as connection:
+        page, remarks = report_page(connection, unit, scan, [groups] if isinstance(groups, str) else groups)
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+    say("\n".join([*remarks, f"Wrote {path} ({byte_size(path.stat().st_size)})."]))
+    return path
+
+
+def checked_output(output: str | os.PathLike[str], index: Path) -> Path:
+    path = Path(output).expanduser()
+    check_output(path, index)
+    if path.suffix.lower() not in HTML_SUFFIXES:
+        raise UserError(f"A report is an .html file, and {path.name} is not. Pass -o report.html.")
+    return path
+
+
+def report_page(
+    connection: Connection, unit: str, scan: str | None, groups: Sequence[str], published: Published = CARS_AND_ANIMALS
+) -> tuple[str, list[str]]:
+    """The page, and what to tell the user about it."""
+    summary = records(connection, "FROM unit_summary(?, scan := ?::VARCHAR)", [unit, scan])[0]
+    subject = Subject(connection, find_scan(connection, summary["scan"]), f"{summary['layer']}:{summary['channel']}")
+    chosen = sections.choose_groups(subject, groups)
+    beside_published, verdict = comparison(subject, published)
+    parts = [
+        sections.poles(subject),
+        sections.labels(subject, chosen),
+        sections.the_rest(subject, chosen, summary),
+        sections.weights(subject),
+        sections.probes(subject),
+        sections.whole_range(subject, chosen),
+        sections.attributions(subject, chosen),
+        beside_published,
+    ]
+    page = templates().get_template("report.html")
+    text = page.render(
+        subject=subject, summary=summary, sections=parts, verdict=verdict, figure=figure, version=VERSION
+    )
+    left_out = [f'"{part.title}" is empty. {part.missing}' for part in parts[:-1] if part.missing]
+    return text, left_out + [verdict] * (subject.scan["is_inception5h"] is not None)

@@ -1,0 +1,129 @@
+"""The pieces of a report. Each is a query's answer, with the SQL that gave it or the reason why there is none."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import duckdb
+
+from actdb.errors import UserError
+from actdb.index.connection import Connection, literal, plain_message, records
+from actdb.render.sheet_files import templates
+from actdb.render.sheets import Sheet, SheetOptions
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    is_number: bool = False
+    bar: float | None = None  # From -1 to 1.
+    aside: str = ""
+    mark: str = ""  # A verdict, which colours the cell.
+
+
+Column = Callable[[Row, Sequence[Row]], Cell]  # Given a row, and all of them.
+
+
+@dataclass
+class Exhibit:
+    title: str
+    text: str
+    sql: str = ""
+    rows: list[Row] = field(default_factory=list)
+    headings: list[str] = field(default_factory=list)
+    cells: list[list[Cell]] = field(default_factory=list)
+    pictures: str = ""  # Markup.
+    missing: str = ""
+    is_half: bool = False
+
+    def tabulate(self, columns: Mapping[str, Column], rows: Sequence[Row] | None = None) -> "Exhibit":
+        rows = self.rows if rows is None else rows
+        self.headings = list(columns)
+        self.cells = [[column(row, rows) for column in columns.values()] for row in rows]
+        return self
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    title: str
+    text: str
+    exhibits: list[Exhibit] = field(default_factory=list)
+    missing: str = ""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The unit that a report is about. `scan` is its row in the store."""
+
+    connection: Connection
+    scan: Row
+    unit: str
+
+    def call(self, query: str, *required: Any, **named: Any) -> str:
+        """SQL with its values written in, so that what a reader is shown is what ran."""
+        named = named | {"scan": named.get("scan", self.scan["name"])}
+        arguments = [*map(sql_value, (self.unit, *required)), *(f"{k} := {sql_value(v)}" for k, v in named.items())]
+        return f"FROM {query}({', '.join(arguments)})"
+
+    def ask(self, title: str, text: str, sql: str, is_half: bool = False) -> Exhibit:
+        """A saved query that lacks something says what, and which ingest adds it."""
+        exhibit = Exhibit(title, text, sql, is_half=is_half)
+        try:
+            exhibit.rows = records(self.connection, sql)
+            exhibit.missing = "" if exhibit.rows else "The query gives no rows."
+        except duckdb.InvalidInputException as error:
+            exhibit.missing = plain_message(error)
+        return exhibit
+
+    def draw(self, title: str, text: str, sql: str, **options: Any) -> Exhibit:
+        exhibit = self.ask(title, text, sql)
+        if exhibit.rows:
+            try:
+                sheet = Sheet(self.connection, sql, {}, SheetOptions(title=self.unit, **options))
+                exhibit.pictures = templates().get_template("tiles.html").module.pages(sheet)
+            except UserError as error:
+                exhibit.missing = str(error)
+        return exhibit
+
+
+def sql_value(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(sql_value, value))}]"
+    return "NULL" if value is None else literal(value) if isinstance(value, str) else str(value)
+
+
+def figure(value: float | None, pattern: str = "") -> str:
+    """Without a pattern, about four digits, since models' scales differ by powers of ten."""
+    if value is None:
+        return "–"
+    usual = ",.0f" if isinstance(value, int) or abs(value) >= 1000 else ".1f" if abs(value) >= 10 else "#.3g"
+    return format(value, pattern or usual).replace("-", "−")
+
+
+def words(name: str) -> Column:
+    return lambda row, _: Cell("–" if row[name] is None else str(row[name]))
+
+
+def number(name: str, pattern: str = "") -> Column:
+    return lambda row, _: Cell(figure(row[name], pattern), True)
+
+
+def barred(name: str, pattern: str = "", full: float | None = None, beside: str = "") -> Column:
+    """With a bar, which is full at `full`, or else at the largest of this column and the one `beside` it."""
+
+    def cell(row: Row, rows: Sequence[Row]) -> Cell:
+        largest = full or max(abs(other[column] or 0) for other in rows for column in (name, beside or name)) or 1
+        return Cell(figure(row[name], pattern), True, (row[name] or 0) / largest)
+
+    return cell
+
+
+def rank(name: str = "rank") -> Column:
+    return lambda row, _: Cell(figure(row[name]), True, aside=f"of {row['out_of']}")
+
+
+def unit_name(row: Row, _: Sequence[Row]) -> Cell:
+    return Cell(f"{row['layer']}:{row['channel']}", aside=row["note"] or "")

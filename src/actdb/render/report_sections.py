@@ -1,0 +1,284 @@
+"""The sections of a unit's report: the cars-and-animals study, and the questions that follow from it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from actdb.errors import UserError
+from actdb.index.connection import records
+from actdb.index.scans import scans
+from actdb.render.report_exhibits import Exhibit, Row, Section, Subject, barred, figure, number, rank, unit_name, words
+
+STUDY_GROUPS = ("cat", "car/truck/bus", "dog")
+MOST_GROUPS = 8
+STRONGEST = 50  # Images of each group whose inputs are compared.
+NO_LABELS = "These images have no labels. Add them with `actdb ingest labels PATH`."
+ONLY_INCEPTION = "actdb has {} only for InceptionV1, where one weight or kernel joins two channels."
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each group's name, as the saved queries take it, and its categories."""
+
+    members: dict[str, list[str]]
+    origin: str
+    has_labels: bool = True
+
+    @property
+    def categories(self) -> list[str]:
+        return [category for group in self.members.values() for category in group]
+
+
+def choose_groups(subject: Subject, given: Sequence[str]) -> Groups:
+    """Those given, or the study's where the labels have them, or else the categories that the unit prefers."""
+    connection = subject.connection
+    listed = records(connection, "SELECT category FROM categories WHERE dataset = ?", [subject.scan["dataset"]])
+    known = {row["category"].lower() for row in listed}
+    if len(given) > MOST_GROUPS:
+        raise UserError(f"A report takes at most {MOST_GROUPS} groups.")
+    if given:
+        records(connection, subject.call("label_shares", list(given)))  # It names a category that does not exist.
+        names, origin = [name.strip() for name in given], "The groups are the ones asked for."
+    elif not known:
+        return Groups({}, "", has_labels=False)
+    elif known.issuperset("/".join(STUDY_GROUPS).split("/")):
+        names, origin = list(STUDY_GROUPS), "The groups are the study's; `--group` names others."
+    else:
+        best = records(connection, subject.call("unit_categories", k=3, pole="max", min_images=1))
+        names = [row["category"] for row in best[:1] + [row for row in best[1:] if row["auroc"] > 0.5]]
+        origin = "The groups are the categories that this unit prefers, so they flatter it; `--group` names others."
+    return Groups({name: [name] if name.lower() in known else re.split("[/,]", name) for name in names}, origin)
+
+
+def poles(subject: Subject) -> Section:
+    text = "Each image gives the unit's highest and lowest value over the grid. A crop is centred on that place."
+    if subject.scan["is_inception5h"] is not None:
+        text += " Values are taken before the ReLU, which would hide the negative pole."
+    exhibits = [
+        subject.draw(title, "", subject.call("top_images", k=40, pole=pole))
+        for title, pole in (("Highest values", "max"), ("Lowest values", "min"))
+    ]
+    return Section("poles", "The two poles", text, exhibits)
+
+
+def labels(subject: Subject, groups: Groups) -> Section:
+    title = "What the top images hold"
+    if not groups.members:
+        reason = "No category is in some of these images and known to be absent from others."
+        return Section("labels", title, "", missing=reason if groups.has_labels else NO_LABELS)
+    shares = subject.ask(
+        "Label shares",
+        "The share of the top images that hold each group. Groups may overlap. The last row is what chance gives.",
+        subject.call("label_shares", list(groups.members)),
+    )
+    by_size: dict[str, Row] = {}
+    for row in shares.rows:
+        by_size.setdefault(f"top {row['k']}", {})[f"of {row['label']}"] = row["share"]
+    # Past the number of images, a top is all of them.
+    sizes = {f"top {row['k']}" for row in shares.rows if row["k"] < row["checked_images"]}
+    table = [{"among": size} | row for size, row in by_size.items() if size in sizes]
+    table.append({"among": "all images"} | {f"of {row['label']}": row["base_rate"] for row in shares.rows})
+    columns = {row["label"]: barred(f"of {row['label']}", ".1%", 1) for row in shares.rows}
+    shares.tabulate({"": words("among")} | columns, table)
+
+    preferred = [
+        subject.ask(heading, text, subject.call("unit_categories", k=8, pole=pole), is_half=True).tabulate(
+            {"category": words("category"), "AUROC": barred("auroc", ".3f", 1), "images": number("images_with")}
+        )
+        for heading, pole, text in (
+            ("Categories that raise it", "max", "An AUROC of 0.5 is no preference. A category needs 10 images."),
+            ("Categories that lower it", "min", "The same for each image's lowest value."),
+        )
+    ]
+    under = subject.ask(
+        "What is under the peak",
+        "An object in the picture need not be what the unit fired on. Of the top 200 peaks, the share that lie on each "
+        "category, beside the share that its area alone would give.",
+        subject.call("categories_under_peak") + " LIMIT 6",
+    ).tabulate(
+        {
+            "category": words("category"),
+            "peaks on it": barred("peak_share", ".1%", beside="area_share"),
+            "by area alone": barred("area_share", ".1%", beside="peak_share"),
+            "ratio": number("lift", ".1f"),
+        }
+    )
+    return Section("labels", title, groups.origin, [shares, *preferred, under])
+
+
+def the_rest(subject: Subject, groups: Groups, summary: Row) -> Section:
+    title = "Without those groups"
+    if not groups.members:
+        return Section("rest", title, "", missing="This needs labels that tell the images apart, as above.")
+    sheet = subject.draw(
+        "Highest values of the rest", "", subject.call("top_images", k=40, excluding=groups.categories)
+    )
+    if sheet.rows:
+        best = sheet.rows[0]["value"]
+        sheet.text = (
+            f"The best reaches {figure(best)}. Among all images, the 99th percentile is "
+            f"{figure(summary['p99_max'])} and the top {figure(summary['top'])}."
+        )
+    common = subject.ask(
+        "Commonest labels in the top 60 of the rest", "", subject.call("common_labels", excluding=groups.categories)
+    ).tabulate(
+        {
+            "category": words("category"),
+            "images": number("images"),
+            "share": barred("share", ".1%", beside="base_rate"),
+            "in all the rest": barred("base_rate", ".1%", beside="share"),
+        }
+    )
+    text = (
+        f"Images known to hold none of: {', '.join(groups.categories)}. A detector of only those would be quiet here."
+    )
+    return Section("rest", title, text, [sheet, common])
+
+
+def whole_range(subject: Subject, groups: Groups) -> Section:
+    histogram = subject.call("value_histogram", groups=list(groups.members))
+    samples = subject.call("quantile_samples", quantiles=[0.99, 0.9, 0.5, 0.1], k=8)
+    return Section(
+        "range",
+        "The whole range",
+        "A unit's top images are only its far tail. These show the rest.",
+        [subject.draw("Each image's highest value", "", histogram), subject.draw("Samples by quantile", "", samples)],
+    )
+
+
+def weights(subject: Subject) -> Section:
+    title = "Inputs and readers"
+    if subject.scan["is_inception5h"] is None:
+        return Section("weights", title, "", missing=ONLY_INCEPTION.format("connections"))
+    columns = {"rank": rank(), "unit": unit_name, "weight": barred("weight", "+.3f")}
+    inputs = [
+        subject.ask(heading, "", subject.call("unit_inputs", k=8, sign=sign), is_half=True).tabulate(columns)
+        for heading, sign in (("Strongest inputs", "positive"), ("Most negative inputs", "negative"))
+    ]
+    if not inputs[0].rows:
+        return Section("weights", title, "", missing=inputs[0].missing)
+    first = inputs[0].rows[0]
+    text = f"The unit reads the {first['out_of']} channels of {first['layer']}{by_way_of(first)}."
+    paths = []
+    if first["layer"].endswith("_bottleneck"):
+        text += (
+            f" It is in a {first['branch']} branch, so it has no direct weight from the block before: the bottleneck's "
+            "ReLU lies between. Each weight here is the sum of a kernel."
+        )
+        paths = [bottleneck_paths(subject)]
+    readers = subject.ask("Strongest readers", "", subject.call("unit_readers", k=6))
+    by_branch = []
+    for branch, row in {row["branch"]: row for row in readers.rows}.items():
+        heading = f"Strongest readers: {branch or row['layer']}"
+        about = f"They read the unit{by_way_of(row) or ' directly'}."
+        by_branch.append(subject.ask(heading, about, subject.call("unit_readers", k=6, branch=branch), is_half=True))
+    readers.missing = "No convolution reads this layer."
+    readers_shown = [exhibit.tabulate(columns) for exhibit in by_branch] or [readers]
+    return Section("weights", title, text, [*inputs, *paths, *readers_shown])
+
+
+def by_way_of(row: Row) -> str:
+    return "" if row["through"] == "direct" else f" through a {row['through'].replace(', ', ' and a ')}"
+
+
+def bottleneck_paths(subject: Subject) -> Exhibit:
+    return subject.ask(
+        "Paths through the bottleneck",
+        "A product holds only where that bottleneck channel is above zero.",
+        subject.call("bottleneck_paths", k=8),
+    ).tabulate(
+        {
+            "from": unit_name,
+            "weight in": number("first_weight", "+.3f"),
+            "bottleneck channel": number("bottleneck_channel"),
+            "weight out": number("second_weight", "+.3f"),
+            "product": barred("product", "+.3f"),
+        }
+    )
+
+
+def attributions(subject: Subject, groups: Groups) -> Section:
+    title = "Why it fired"
+    if subject.scan["is_inception5h"] is None:
+        return Section("attributions", title, "", missing=ONLY_INCEPTION.format("attributions"))
+    sql = subject.call("weighted_inputs", k=8, strongest=200)
+    overall = subject.ask("Inputs that add most at the top 200 peaks", "", sql).tabulate(
+        {
+            "unit": unit_name,
+            "mean contribution": barred("mean_contribution"),
+            "active in": number("active_share", ".0%"),
+            "weight": number("weight", "+.3f"),
+            "rank by weight": rank("weight_rank"),
+        }
+    )
+    if not overall.rows:
+        return Section("attributions", title, "", missing=overall.missing)
+    if lacking := overall.rows[0]["unattributed"]:
+        overall.text = f"{lacking:,} of those images have no attributions yet. Run `actdb ingest attributions` again."
+    text = "A large weight on a silent channel does nothing. A contribution is weight times activation, at the peak."
+    if overall.rows[0]["layer"].endswith("_bottleneck"):
+        text += " This unit's inputs are the channels of its branch's bottleneck."
+    compared = [two_groups(subject, groups)] if len(groups.members) > 1 else []
+    return Section("attributions", title, text, [overall, *compared])
+
+
+def two_groups(subject: Subject, groups: Groups) -> Exhibit:
+    first, second = list(groups.members)[:2]
+    sql = subject.call("compare_inputs", groups.members[first], groups.members[second], k=8, strongest=STRONGEST)
+    exhibit = subject.ask(f"Do {first} and {second} come in through the same channels?", "", sql)
+    if exhibit.rows:
+        row = exhibit.rows[0]
+        exhibit.text = (
+            f"Mean contributions in the {row['first_images']} strongest images with {first} and the "
+            f"{row['second_images']} with {second}, none having both. Over all inputs their cosine is "
+            f"{figure(row['cosine'], '.2f')}, where 1 is the same mixture."
+        )
+    return exhibit.tabulate(
+        {
+            "unit": unit_name,
+            f"with {first}": barred("first_mean", beside="second_mean"),
+            f"rank with {first}": rank("first_rank"),
+            f"with {second}": barred("second_mean", beside="first_mean"),
+            f"rank with {second}": rank("second_rank"),
+        }
+    )
+
+
+def probe_scans(subject: Subject) -> list[Row]:
+    return [
+        scan
+        for scan in scans(subject.connection)
+        if scan["is_probe"]
+        and scan["model_fingerprint"] == subject.scan["model_fingerprint"]
+        and scan["dataset"] != subject.scan["dataset"]
+    ]
+
+
+def probes(subject: Subject) -> Section:
+    exhibits = []
+    for probe in probe_scans(subject):
+        sql = subject.call("probe_responses", probe=probe["name"]) + " LIMIT 60"
+        table = subject.ask(f"Responses to {probe['dataset']}", "", sql).tabulate(
+            {
+                "category": words("category"),
+                "images": number("images"),
+                "mean max": barred("mean_max"),
+                "percentile of max": number("max_percentile", ".1f"),
+                "mean min": barred("mean_min"),
+                "percentile of min": number("min_percentile", ".1f"),
+            }
+        )
+        exhibits.append(table)
+        if table.rows:
+            table.text = "The 60 categories with the highest mean max." if len(table.rows) == 60 else ""
+            best = subject.call("top_images", k=None, scan=probe["name"])
+            best += "\nQUALIFY rank = min(rank) OVER (PARTITION BY categories[1]) ORDER BY rank LIMIT 16"
+            exhibits.append(subject.draw("The strongest of each", "", best, whole=True, tile=128, columns=8))
+    if not exhibits:
+        missing = "No probe set was scanned with this model. Add the line drawings with `actdb ingest shapes`."
+        return Section("probes", "Probes", "", missing=missing)
+    text = (
+        "Pictures chosen to test a guess. A percentile places the mean among this scan's images: near 100 for a max is "
+        "strong excitation, and near 0 for a min is strong inhibition."
+    )
+    return Section("probes", "Probes", text, exhibits)
