@@ -34,6 +34,7 @@ class TileStyle:
     whole: bool = False
     outline: bool = False
     originals: bool = True
+    beyond: tuple[int, int, int] = BEYOND_EDGE  # The colour of what lies past the picture's edge.
     boxes: bool = True  # On a whole photograph. A page that draws its own leaves them off.
 
 
@@ -72,12 +73,12 @@ def draw_tiles(connection: Connection, tiles: Sequence[Tile], style: TileStyle) 
         drawn = None
         if style.originals and (preview is None or preview.width < wanted):
             try:
-                drawn = cut_original(files(image["root"]), tile, frame, style.size)
+                drawn = cut_original(files(image["root"]), tile, frame, style)
             except (OSError, KeyError, Unreadable):
                 lacking.append(tile)
         if drawn is None:
             drawn = (
-                cut(preview, (0, 0, image["width"], image["height"]), frame, style.size)
+                cut(preview, (0, 0, image["width"], image["height"]), frame, style.size, style.beyond)
                 if preview
                 else blank(style.size)
             )
@@ -101,7 +102,7 @@ def report_lacking(lacking: list[Tile], undrawn: list[Tile], total: int) -> None
         say(f"Enlarged the previews of {counted(soft, 'tile')}, as their originals are gone or changed.")
 
 
-def cut_original(files: PictureFiles, tile: Tile, frame: Frame, size: int) -> Image.Image:
+def cut_original(files: PictureFiles, tile: Tile, frame: Frame, style: TileStyle) -> Image.Image:
     contents = files.read(tile.image["file_name"])
     if hashlib.sha256(contents).hexdigest() != tile.image["sha256"]:
         raise Unreadable("it has changed")
@@ -109,12 +110,19 @@ def cut_original(files: PictureFiles, tile: Tile, frame: Frame, size: int) -> Im
     with memory_turn(opened):
         # A JPEG decodes much faster at a half, a quarter or an eighth of its size, where that is still enough.
         opened.draft(None, (math.ceil(opened.width * frame.scale), math.ceil(opened.height * frame.scale)))
-        return cut(upright_rgb(opened)[0], (0, 0, tile.image["width"], tile.image["height"]), frame, size)
+        covers = (0, 0, tile.image["width"], tile.image["height"])
+        return cut(upright_rgb(opened)[0], covers, frame, style.size, style.beyond)
 
 
-def cut(picture: Image.Image, covers: tuple[float, float, float, float], frame: Frame, size: int) -> Image.Image:
+def cut(
+    picture: Image.Image,
+    covers: tuple[float, float, float, float],
+    frame: Frame,
+    size: int,
+    beyond: int | tuple[int, int, int] = 0,
+) -> Image.Image:
     """The frame's square of a picture that `covers` a box of the original. What lies beyond is left plain."""
-    tile = Image.new(picture.mode, (size, size), BEYOND_EDGE if picture.mode == "RGB" else 0)
+    tile = Image.new(picture.mode, (size, size), beyond)
     left, top, right, bottom = *frame.point(*covers[:2]), *frame.point(*covers[2:])
     x0, y0, x1, y1 = (min(max(round(edge), 0), size) for edge in (left, top, right, bottom))
     if x1 > x0 and y1 > y0:
