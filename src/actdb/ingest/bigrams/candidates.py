@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 TILE = 512  # A block of first tokens by this many second tokens stays in cache until it has been compared.
 RESCORED_AT_ONCE = 4096
@@ -78,8 +79,10 @@ class Screen:
         # Where the processor has no instructions for eight-bit products, float32 holds the same integers exactly.
         self.in_int8 = device.type == "cpu" and multiplies_int8()
         dtype = torch.int8 if self.in_int8 else torch.float32
-        self.keys, self.queries = rounded_key.to(device, dtype), rounded_query.to(device, dtype)
-        self.limits = limits.to(device, torch.int32 if self.in_int8 else dtype)
+        padding = -len(query) % TILE  # Queries that nothing passes fill the last tile.
+        self.keys = rounded_key.to(device, dtype)
+        self.queries = pad(rounded_query, (0, 0, 0, padding)).to(device, dtype)
+        self.limits = pad(limits, (0, padding), value=1).to(device, torch.int32 if self.in_int8 else dtype)
         self.tiles = [tile.T.contiguous() for tile in self.queries.split(TILE)]
 
     def possible_pairs(self, first_tokens: range) -> tuple[Tensor, Tensor]:
@@ -97,14 +100,19 @@ class Screen:
         multiply = torch._int_mm if self.in_int8 else torch.mm
         limits, width, threads = self.limits.numpy(), len(self.queries), torch.get_num_threads()
 
-        def search(start: int) -> np.ndarray:
-            passed = multiply(keys, self.tiles[start // TILE]).numpy() > limits[start : start + TILE]
-            rows, columns = np.divmod(np.flatnonzero(passed), passed.shape[1])
-            return rows * width + columns + start
+        def search(thread: int) -> np.ndarray:
+            scores = torch.empty(len(keys), TILE, dtype=self.limits.dtype)
+            passed, found = np.empty(scores.shape, bool), []
+            for start in range(thread * TILE, width, threads * TILE):
+                multiply(keys, self.tiles[start // TILE], out=scores)
+                np.greater(scores.numpy(), limits[start : start + TILE], out=passed)
+                rows, columns = np.divmod(np.flatnonzero(passed), TILE)
+                found.append(rows * width + columns + start)
+            return np.concatenate(found)
 
         try:
             with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-                places = np.sort(np.concatenate(list(pool.map(search, range(0, width, TILE)))))
+                places = np.sort(np.concatenate(list(pool.map(search, range(min(threads, len(self.tiles)))))))
         finally:
             torch.set_num_threads(threads)
         rows, columns = np.divmod(places, width)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,27 +53,29 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def download(repository: str) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
-    def fetch(patterns: list[str]) -> Path:
-        try:
-            return Path(snapshot_download(repository, allow_patterns=patterns, local_files_only=True))
-        except FileNotFoundError:
-            return Path(snapshot_download(repository, allow_patterns=patterns))
-
-    try:
-        # The description comes first, so that an unsuitable model is refused before its gigabytes arrive.
-        checked_config(repository, fetch(["config.json"]))
+    def fetch(from_cache: bool) -> Path:
         for pattern in WEIGHT_FILES:
-            folder = fetch([*TOKENIZER_FILES, pattern, f"{pattern}.index.json"])
+            files = ["config.json", *TOKENIZER_FILES, pattern, f"{pattern}.index.json"]
+            folder = Path(snapshot_download(repository, allow_patterns=files, local_files_only=from_cache))
             if weight_files(folder):
                 break
+        return folder
+
+    try:
+        with suppress(FileNotFoundError):
+            folder = fetch(from_cache=True)
+            if weight_files(folder) and any((folder / name).exists() for name in TOKENIZER_FILES):
+                return folder
+        # The description comes first, so that an unsuitable model is refused before its gigabytes arrive.
+        checked_config(repository, Path(hf_hub_download(repository, "config.json")).parent)
+        return fetch(from_cache=False)
     except (OSError, ValueError) as error:
         raise UserError(
             f"{repository} is not a folder, and the Hugging Face hub did not supply it: {str(error).splitlines()[0]}\n"
             "Check the name and the network, or pass a folder that holds the model."
         ) from error
-    return folder
 
 
 def checked_config(name: str, folder: Path) -> dict[str, Any]:
