@@ -73,8 +73,11 @@ def export(
 def chosen(connection: Connection, only: Sequence[str]) -> list[str]:
     """A view of the user's may read anything, or cost anything, so it is written only if it is named."""
     relations = connection.execute(
-        f"""SELECT table_name, table_type = 'BASE TABLE' OR table_name IN (SELECT name FROM {STORE}.installed WHERE kind = 'VIEW')
-        FROM information_schema.tables WHERE table_catalog = current_database() AND table_schema = 'main' ORDER BY table_name"""
+        f"""SELECT
+            table_name,
+            table_type = 'BASE TABLE' OR table_name IN (SELECT name FROM {STORE}.installed WHERE kind = 'VIEW')
+        FROM information_schema.tables
+        WHERE table_catalog = current_database() AND table_schema = 'main' ORDER BY table_name"""
     ).fetchall()
     names = {name.lower(): name for name, _ in relations}
     wanted = [name.strip() for name in only if name.strip()]

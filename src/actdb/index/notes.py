@@ -11,6 +11,13 @@ from actdb.index.writing import insert_row, writing
 
 MAX_CHARACTERS = 2_000
 THE_UNIT = "model_fingerprint = $model_fingerprint AND layer = $layer AND channel = $channel"
+# Only where no note on a model that is still scanned could be meant.
+REMOVE_STRANDED = f"""
+DELETE FROM {STORE}.notes WHERE rowid IN (
+    SELECT min(n.rowid) FROM {STORE}.notes n LEFT JOIN {STORE}.scans s USING (model_fingerprint)
+    WHERE lower(n.layer || ':' || n.channel) IN ($1, 'mixed' || $1) HAVING count(s.name) = 0
+) RETURNING note
+"""
 
 Db = str | os.PathLike[str] | None
 
@@ -33,10 +40,12 @@ def set_note(unit: str, text: str, *, scan: str | None = None, unscanned: bool =
 
 
 def remove_note(unit: str, *, scan: str | None = None, db: Db = None) -> str:
-    """Take a unit's note away, and return it."""
+    """Take a unit's note away, and return it. A note outlives its model's scans, and can still be removed."""
     with writing(index_path(db)) as connection:
-        found = find_unit(connection, unit, scan)
-        before: str | None = scalar(connection, f"DELETE FROM {STORE}.notes WHERE {THE_UNIT} RETURNING note", found)
+        before: str | None = None if scan else scalar(connection, REMOVE_STRANDED, ["".join(unit.lower().split())])
+        if before is None:
+            found = find_unit(connection, unit, scan)
+            before = scalar(connection, f"DELETE FROM {STORE}.notes WHERE {THE_UNIT} RETURNING note", found)
         if before is None:
             raise UserError(f"{unit} has no note. `actdb note` lists those there are.")
     return before
@@ -54,7 +63,8 @@ def all_notes(connection: Connection, scan: str | None) -> list[tuple[str, str, 
     model = None if scan is None else candidate_scans(connection, scan)[0]["model_fingerprint"]
     return connection.execute(
         f"""SELECT n.layer || ':' || n.channel, n.note, coalesce(string_agg(s.name, ', ' ORDER BY s.name), '(dropped)')
-        FROM {STORE}.notes n LEFT JOIN {STORE}.scans s USING (model_fingerprint) WHERE coalesce(model_fingerprint = ?, true)
+        FROM {STORE}.notes n LEFT JOIN {STORE}.scans s USING (model_fingerprint)
+        WHERE coalesce(model_fingerprint = ?, true)
         GROUP BY model_fingerprint, n.layer, n.channel, n.note ORDER BY 3, n.layer, n.channel""",
         [model],
     ).fetchall()
@@ -79,8 +89,9 @@ def find_unit(connection: Connection, unit: str, scan: str | None, unscanned: bo
         fitting = [row for row in scans if row["is_inception5h"] is None]
     if not fitting:
         may_exist = any(row["is_inception5h"] is None for row in scans)
+        choices = {layer for layers in known.values() for layer in layers}
         raise UserError(
-            f"Unknown layer {name!r}. Nearest: {nearest(name, {layer for layers in known.values() for layer in layers})}."
+            f"Unknown layer {name!r}. Nearest: {nearest(name, choices)}."
             + " If the model has it and it was not scanned, add --unscanned." * may_exist
         )
     meant = the_scan(fitting)

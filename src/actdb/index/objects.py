@@ -86,7 +86,8 @@ def install_objects(connection: Connection) -> None:
             kept.append((query.name, query.topic, query.source))
     # The optimiser may drop an error() elsewhere, but always evaluates a table function's argument.
     connection.execute(
-        f"CREATE OR REPLACE MACRO {OWN_INDEX_CHECK}(id, parameter) AS TABLE FROM range(CASE WHEN id = '{index_id}' THEN 1 "
+        f"CREATE OR REPLACE MACRO {OWN_INDEX_CHECK}(id, parameter) AS TABLE "
+        f"FROM range(CASE WHEN id = '{index_id}' THEN 1 "
         "ELSE error('This saved query belongs to an attached index. USE that index first, then call it.') END)"
     )
     for table, rows in (("installed", installed), ("queries", kept)):
@@ -103,19 +104,22 @@ def remove_installed(connection: Connection) -> set[tuple[str, str]]:
     present = connection.execute(
         f"""
         SELECT kind, schema_name, lower(o.name), schema_name <> 'main' OR coalesce(
-            o.comment = i.comment OR (i.name IS NOT NULL AND o.comment IS NOT NULL AND contains(definition, $advice)), false
+            o.comment = i.comment
+            OR (i.name IS NOT NULL AND o.comment IS NOT NULL AND contains(lower(definition), $advice)),
+            false
         )
         FROM (
             SELECT 'VIEW', view_name, comment, NULL, database_name, schema_name FROM duckdb_views()
             UNION ALL SELECT 'VIEW', table_name, NULL, NULL, database_name, schema_name FROM duckdb_tables()
-            UNION ALL SELECT DISTINCT 'MACRO TABLE', function_name, comment, macro_definition, database_name, schema_name
+            UNION ALL
+            SELECT DISTINCT 'MACRO TABLE', function_name, comment, macro_definition, database_name, schema_name
             FROM duckdb_functions() WHERE function_type = 'table_macro'
         ) o(kind, name, comment, definition, database_name, schema_name)
         LEFT JOIN {STORE}.installed i USING (kind, name)
         WHERE database_name = current_database()
             AND (schema_name = 'main' OR (schema_name = '{STORE}' AND starts_with(o.name, $inner)))
         """,
-        {"advice": ADVICE, "inner": INNER_PREFIX},
+        {"advice": ADVICE.lower(), "inner": INNER_PREFIX},
     ).fetchall()
     drops = [f"DROP {kind} {schema}.{identifier(name)}" for kind, schema, name, ours in present if ours]
     connection.execute("; ".join([*drops, f"DELETE FROM {STORE}.installed"]))
@@ -131,7 +135,8 @@ def install_constant(connection: Connection, name: str, sql: str) -> None:
 
 def install_view(connection: Connection, view: View) -> None:
     connection.execute(
-        f"CREATE VIEW main.{view.name} AS\n{view.body}\n; COMMENT ON VIEW main.{view.name} IS {literal(view.description)};"
+        f"CREATE VIEW main.{view.name} AS\n{view.body}\n;"
+        f"COMMENT ON VIEW main.{view.name} IS {literal(view.description)};"
         + "".join(
             f"COMMENT ON COLUMN main.{view.name}.{identifier(column)} IS {literal(description)};"
             for column, description in view.columns.items()
@@ -146,7 +151,8 @@ def install_query(connection: Connection, query: SavedQuery, index_id: str) -> s
         parameters = parameters or [Parameter("_unused", "VARCHAR", "NULL", "")]  # The check needs one to be given.
         connection.execute(
             f"CREATE MACRO {name}({', '.join(p.declaration for p in parameters)}) AS TABLE SELECT answer.* "
-            f"FROM {OWN_INDEX_CHECK}('{index_id}', {identifier(parameters[0].name)}) own_index(_one), (\n{body}\n) answer"
+            f"FROM {OWN_INDEX_CHECK}('{index_id}', {identifier(parameters[0].name)}) own_index(_one), "
+            f"(\n{body}\n) answer"
         )
 
     body = query.body

@@ -101,8 +101,6 @@ def with_default(name: str, value: Any) -> Parameter:
     sql = ", ".join(
         "NULL" if item is None else literal(str(item)) if kind == "VARCHAR" else str(item) for item in items
     )
-    if "\n" in sql:
-        raise UserError(f"The default of {name} must be one line.")
     return parse_parameter(f"@param {name} {kind}[] = [{sql}]" if is_list else f"@param {name} {kind} = {sql}")
 
 
@@ -128,6 +126,8 @@ def assemble(written: SavedQuery, given: list[Parameter], description: str | Non
     header = (written.description if description is None else description).splitlines()
     for parameter in by_name.values():
         default = "" if parameter.default is None else f" = {parameter.default}"
+        if len(default.splitlines()) > 1:
+            raise UserError(f"The default of {parameter.name} must be one line.")
         header.append(f"@param {parameter.name} {parameter.type}{default}: {parameter.description}".rstrip(": "))
     source = "".join(f"-- {line}".rstrip() + "\n" for line in header) + body + "\n"
     return parse(written.name, source, USER_TOPIC)
@@ -144,7 +144,8 @@ def make_room(connection: Connection, name: str, replace: bool) -> None:
         raise UserError(f"A view or table is called {name}. Choose another name, such as my_{name}.")
     functions = connection.execute(
         """SELECT function_type = 'table_macro' AND NOT internal FROM duckdb_functions()
-        WHERE schema_name = 'main' AND lower(function_name) = $1 AND (NOT internal OR starts_with(function_type, 'table'))
+        WHERE schema_name = 'main' AND lower(function_name) = $1
+            AND (NOT internal OR starts_with(function_type, 'table'))
         UNION ALL SELECT false FROM duckdb_keywords() WHERE keyword_name = $1 AND keyword_category = 'reserved'""",
         [name],
     ).fetchall()
@@ -175,17 +176,28 @@ def check_binds(connection: Connection, query: SavedQuery) -> None:
                 raise UserError(
                     f"The default of {parameter.name} is no {parameter.type}; text goes in 'quotes'. {cause}"
                 ) from None
-    if (quoted := with_quoted_parameters(query.body)) != query.body:
-        make(connection, quoted, query.parameters, "$")
+    quoted = with_quoted_parameters(query.body)
+    prefix = "$" if quoted != query.body else ""
+    try:
+        with connection.cursor() as aside:  # An error would end the transaction.
+            make(aside, quoted, query.parameters, prefix)
+    except duckdb.BinderException as error:
+        # That check takes parameters for columns, and so wants them grouped by. A prepared statement does not.
+        if not re.search(r'column "\$\w+" must appear', str(error)):
+            raise
+        connection.execute(f"PREPARE _actdb_trial AS\n{query.body}")
         return
-    make(connection, query.body, query.parameters)
+    make(connection, quoted, query.parameters, prefix)  # Here the query being replaced is gone.
+    if prefix:
+        return
     # The built-in queries name their parameters bare, and so may a copy of one, unless a column goes by that name.
     for parameter in query.parameters:
         try:
-            with connection.cursor() as aside:  # An error would end the transaction.
+            with connection.cursor() as aside:
                 make(aside, query.body, [other for other in query.parameters if other != parameter])
         except duckdb.Error:
             continue
         raise UserError(
-            f"The parameter {parameter.name} is not used, or has a column's name. In the SQL, write it as ${parameter.name}."
+            f"The parameter {parameter.name} is not used, or has a column's name. "
+            f"In the SQL, write it as ${parameter.name}."
         )

@@ -3,6 +3,7 @@
 A layer is read a band of channels at a time, so memory does not grow with it.
 """
 
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
@@ -13,7 +14,8 @@ from actdb.index.connection import STORE, Connection, records, scalar
 from actdb.index.selectivity import Labels
 from actdb.index.writing import insert_table
 
-BAND_VALUES = 1_000_000
+THREADS = 2  # Each holds a band, and about twenty times as much to work in.
+BAND_VALUES = 1_100_000
 BLOCK_VALUES = 8_000_000
 BLOCK_UNITS = 1024
 
@@ -54,24 +56,27 @@ def refresh_profiles(connection: Connection, dataset_id: int) -> None:
 def layer_profiles(connection: Connection, layer: dict[str, Any], image_keys: np.ndarray) -> pa.Table:
     labels = Labels(connection, layer["dataset_id"], image_keys)
     channels, height = layer["channels"], max(1, BAND_VALUES // len(image_keys))
-    bands = []
-    with SpooledTemporaryFile(4 * BLOCK_VALUES) as directions:
+    has_inner_cells = min(layer["grid_rows"], layer["grid_cols"]) >= 3
+
+    def describe(maxima: np.ndarray, minima: np.ndarray, on_border: np.ndarray) -> pa.Table:
+        columns = ranges(maxima, minima) | labels.preferences(maxima, minima)
+        if has_inner_cells:
+            has_peak = maxima > minima
+            columns["border_share"] = np.ma.divide((on_border & has_peak).sum(axis=1), has_peak.sum(axis=1))
+        return pa.table(columns)
+
+    bands: list[Future[pa.Table]] = []
+    with SpooledTemporaryFile(4 * BLOCK_VALUES) as directions, ThreadPoolExecutor(THREADS) as threads:
         for first in range(0, channels, height):
-            band = range(first, min(first + height, channels))
-            maxima, minima, on_border = read_band(connection, layer, band, image_keys)
-            columns = {"layer_id": np.full(len(band), layer["layer_id"]), "channel": np.array(band)}
-            columns |= ranges(maxima, minima) | labels.preferences(maxima, minima)
-            if min(layer["grid_rows"], layer["grid_cols"]) >= 3:
-                has_peak = maxima > minima
-                columns["border_share"] = np.ma.divide((on_border & has_peak).sum(axis=1), has_peak.sum(axis=1))
-            bands.append(pa.table(columns))
-            lengths = np.where(columns["spread_max"] > 0, columns["spread_max"] * np.sqrt(len(image_keys)), np.nan)
-            directions.write(((maxima - columns["mean_max"][:, None]) / lengths[:, None]).astype(np.float32).tobytes())
+            maxima, *others = read_band(connection, layer, range(first, min(first + height, channels)), image_keys)
+            directions.write(direction(maxima).tobytes())
+            wait(bands[:-THREADS])  # Reading is quicker, and must not run ahead.
+            bands.append(threads.submit(describe, maxima, *others))
         closest, correlations = closest_units(directions, channels, len(image_keys))
-    profiles = pa.concat_tables(bands, promote_options="default")
-    return profiles.append_column("closest_channel", pa.array(closest)).append_column(
-        "closest_correlation", pa.array(correlations)
-    )
+    profiles = pa.concat_tables([band.result() for band in bands], promote_options="default")
+    added = {"layer_id": np.full(channels, layer["layer_id"]), "channel": np.arange(channels)}
+    added |= {"closest_channel": closest, "closest_correlation": correlations}
+    return pa.table(dict(zip(profiles.column_names, profiles.columns, strict=True)) | added)
 
 
 def read_band(connection: Connection, layer: dict[str, Any], band: range, image_keys: np.ndarray) -> list[np.ndarray]:
@@ -94,10 +99,17 @@ def ranges(maxima: np.ndarray, minima: np.ndarray) -> dict[str, Any]:
     return columns
 
 
+def direction(values: np.ndarray) -> np.ndarray:
+    """Each row centred and scaled to a length of 1, so that a product of two is their correlation. NaN if flat."""
+    centred = values - values.mean(axis=1, dtype=np.float64, keepdims=True)
+    lengths = np.where(np.ptp(values, axis=1) > 0, np.sqrt(np.einsum("ij,ij->i", centred, centred)), np.nan)
+    return (centred / lengths[:, None]).astype(np.float32)
+
+
 def closest_units(directions: IO[bytes], units: int, images: int) -> tuple[np.ndarray, np.ndarray]:
     """For each unit, the other that it correlates with most, and how well. Masked for a unit that never varies.
 
-    The file holds each unit's values, centred and scaled to a length of 1, or NaN where that cannot be done.
+    The file holds each unit's direction.
     """
     height = max(1, min(BLOCK_UNITS, BLOCK_VALUES // images))
 

@@ -11,7 +11,8 @@ MIN_IMAGES = 10  # With a category and without it. The saved queries have the sa
 BEST_CATEGORIES = 3
 
 POOL_IMAGES = f"""
-SELECT p.pool_id, t.image_key FROM {STORE}.pool_checklists p JOIN {STORE}.image_labels t USING (dataset_id, checklist_id)
+SELECT p.pool_id, t.image_key
+FROM {STORE}.pool_checklists p JOIN {STORE}.image_labels t USING (dataset_id, checklist_id)
 WHERE dataset_id = ? ORDER BY ALL
 """
 CATEGORIES = f"""

@@ -47,14 +47,25 @@ SELECT count(*) + 1, 'none of these', flatten(list(keys)), true FROM named HAVIN
 -- Whether an image is in a group, for each image and group where that is known: the image has one of the group's
 -- categories, or was checked for them all.
 CREATE OR REPLACE MACRO _actdb_store.group_members(labels, dataset) AS TABLE
-WITH asked AS (FROM _actdb_store.named_groups(labels, dataset))
-SELECT g.place, t.image_key, list_has_any(t.category_keys, g.keys) <> g.is_rest AS is_member
-FROM _actdb_store.image_labels t
-JOIN (
-    SELECT g.*, c.checklist_id, list_has_all(c.category_keys, g.keys) AS is_checked
-    FROM asked g, _actdb_store.checklists c WHERE c.dataset_id = dataset AND list_has_any(c.category_keys, g.keys)
-) g ON g.checklist_id = t.checklist_id
-WHERE t.dataset_id = dataset AND (g.is_checked OR list_has_any(t.category_keys, g.keys));
+WITH asked AS (
+    SELECT g.place, g.is_rest, len(list_distinct(g.keys)) AS size, unnest(list_distinct(g.keys)) AS category_key
+    FROM _actdb_store.named_groups(labels, dataset) g
+), labelled AS (
+    FROM _actdb_store.image_labels t WHERE t.dataset_id = dataset
+), complete AS (
+    SELECT g.place, g.is_rest, k.checklist_id
+    FROM asked g JOIN _actdb_store.category_pools c USING (category_key) JOIN _actdb_store.pool_checklists k USING (dataset_id, pool_id)
+    WHERE c.dataset_id = dataset
+    GROUP BY g.place, g.is_rest, g.size, k.checklist_id HAVING count(*) = g.size
+)
+SELECT place, image_key, bool_or(is_present) <> is_rest AS is_member
+FROM (
+    SELECT g.place, g.is_rest, t.image_key, false AS is_present FROM complete g JOIN labelled t USING (checklist_id)
+    UNION ALL
+    SELECT g.place, g.is_rest, t.image_key, true
+    FROM (SELECT image_key, unnest(category_keys) AS category_key FROM labelled) t JOIN asked g USING (category_key)
+)
+GROUP BY place, is_rest, image_key;
 
 -- From the sum of the ranks, counted from 1 with ties sharing their mean, of the images that have a category.
 CREATE OR REPLACE MACRO _actdb_store.auroc(rank_sum, having_it, lacking_it) AS
@@ -73,6 +84,11 @@ FROM (
     FROM _actdb_store.images i
     WHERE i.image_key IN (SELECT a.image_key FROM _actdb_store.activations a WHERE a.layer_id = wanted_layer AND a.channel = 0)
 ) found;
+
+CREATE OR REPLACE MACRO _actdb_store.check_labelled(dataset) AS CASE
+    WHEN dataset IS NULL OR map_contains(_actdb_store.category_keys(), dataset) THEN 1
+    ELSE error('This scan''s images have no labels. Add them with `actdb ingest labels`.')
+END;
 
 CREATE OR REPLACE MACRO _actdb_store.check_that(is_right, message) AS CASE WHEN is_right THEN 1 ELSE error(message) END;
 

@@ -29,7 +29,10 @@ SELECT
     row_number() OVER (ORDER BY p.images DESC, c.category) AS rank, u.scan, u.layer, u.channel, lower(pole) AS pole,
     c.category, p.images, pools.images AS checked_images, p.images / pools.images AS share,
     p.all_images / pools.all_images AS base_rate, u.note
-FROM range(_actdb_store.check_count('k', k) * _actdb_store.check_count('n', n)) checked, present p
+FROM range(
+    _actdb_store.check_labelled(_actdb_store.find_unit(unit, scan).dataset_id)
+    * _actdb_store.check_count('k', k) * _actdb_store.check_count('n', n)
+) checked, present p
 JOIN _actdb_store.category_pools c USING (dataset_id, category_key)
 JOIN pools USING (pool_id)
 JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)

@@ -7,15 +7,17 @@
 -- @param k BIGINT = 24: how many units; NULL for all
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH peaks AS NOT MATERIALIZED (FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole)), top AS (
+WITH top AS (
     SELECT p.*, s.images, (p.strength - s.centre) / s.spread AS z_score
-    FROM peaks p JOIN _actdb_store.unit_scales(_actdb_store.find_layer(layer, scan).layer_id, pole) s USING (channel)
+    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p
+    JOIN _actdb_store.unit_scales(_actdb_store.find_layer(layer, scan).layer_id, pole) s USING (channel)
     WHERE p.image_key = (FROM _actdb_store.find_image(image, _actdb_store.find_layer(layer, scan).layer_id))
     ORDER BY z_score DESC, p.channel
     LIMIT k
 ), places AS (
     SELECT p.channel, 1 + count(*) FILTER (p.strength > top.strength) AS image_rank
-    FROM peaks p JOIN top USING (channel) GROUP BY p.channel
+    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p
+    JOIN top USING (channel) GROUP BY p.channel
 )
 SELECT
     row_number() OVER (ORDER BY top.z_score DESC, top.channel) AS rank, u.scan, u.layer, u.channel, top.image_key, i.file_name,

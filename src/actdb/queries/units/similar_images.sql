@@ -10,20 +10,27 @@
 -- @param measure VARCHAR = NULL: what to rank by, 'cosine' or 'distance'; if NULL, cosine for all channels and distance for chosen ones
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH peaks AS NOT MATERIALIZED (FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole)), given AS (
+WITH chosen AS (
+    FROM _actdb_store.unit_scales(_actdb_store.find_layer(layer, scan).layer_id, pole) s
+    WHERE coalesce(len(channels), 0) = 0 OR list_contains(channels, s.channel)
+), given AS (
     SELECT s.*, p.image_key, (p.strength - s.centre) / s.spread AS z
-    FROM peaks p JOIN _actdb_store.unit_scales(_actdb_store.find_layer(layer, scan).layer_id, pole) s USING (channel)
+    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p JOIN chosen s USING (channel)
     WHERE p.image_key = (FROM _actdb_store.find_image(image, _actdb_store.find_layer(layer, scan).layer_id))
-        AND (coalesce(len(channels), 0) = 0 OR list_contains(channels, s.channel))
-), scaled AS NOT MATERIALIZED (
-    SELECT p.*, (p.strength - g.centre) / g.spread AS z, g.z AS given_z, g.image_key AS given_key
-    FROM peaks p JOIN given g USING (channel)
+    UNION ALL BY NAME
+    SELECT error('The channels to compare on have the same value in every image.')::INTEGER AS channel
+    FROM (SELECT count(*) AS varying FROM chosen) WHERE varying = 0
 ), compared AS (
     -- Rounded, since threads add in any order and ties must be repeatable.
     SELECT
         s.image_key, round(sqrt(avg((s.z - s.given_z) * (s.z - s.given_z))), 6) AS distance,
         round(sum(s.z * s.given_z) / nullif(sqrt(sum(s.z * s.z) * sum(s.given_z * s.given_z)), 0), 6) AS cosine
-    FROM scaled s WHERE s.image_key <> s.given_key GROUP BY s.image_key
+    FROM (
+        SELECT p.image_key, (p.strength - g.centre) / g.spread AS z, g.z AS given_z
+        FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p JOIN given g USING (channel)
+        WHERE p.image_key <> g.image_key
+    ) s
+    GROUP BY s.image_key
 ), top AS (
     SELECT c.*, i.file_name, row_number() OVER (
         ORDER BY CASE WHEN coalesce(lower(measure) = 'distance', len(channels) > 0) THEN c.distance ELSE -c.cosine END, i.file_name
@@ -31,7 +38,10 @@ WITH peaks AS NOT MATERIALIZED (FROM _actdb_store.layer_peaks(_actdb_store.find_
     FROM compared c JOIN _actdb_store.images i USING (image_key)
     QUALIFY coalesce(rank <= k, true)
 ), shared AS (
-    SELECT unnest(arg_max(s, (least(s.z, s.given_z), -s.channel))) FROM scaled s SEMI JOIN top USING (image_key) GROUP BY s.image_key
+    SELECT unnest(arg_max(p, (least((p.strength - g.centre) / g.spread, g.z), -p.channel)))
+    FROM (FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) SEMI JOIN top USING (image_key)) p
+    JOIN given g USING (channel)
+    GROUP BY p.image_key
 )
 SELECT
     top.rank, u.scan, u.layer, u.channel, top.image_key, top.file_name, top.cosine, top.distance, lower(pole) AS pole,

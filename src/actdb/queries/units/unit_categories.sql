@@ -34,7 +34,8 @@ SELECT
     row_number() OVER (PARTITION BY s.side ORDER BY s.auroc DESC, s.category) AS rank, u.scan, u.layer, u.channel,
     s.side AS pole, s.category, s.auroc, s.images_with, s.images_without, u.note
 FROM range(
-    _actdb_store.check_unit(unit, scan) * _actdb_store.check_pole(coalesce(pole, 'max')) * _actdb_store.check_count('k', k)
+    _actdb_store.check_unit(unit, scan) * _actdb_store.check_labelled(_actdb_store.find_unit(unit, scan).dataset_id)
+    * _actdb_store.check_pole(coalesce(pole, 'max')) * _actdb_store.check_count('k', k)
 ) checked, scored s
 JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)
 WHERE s.images_without >= greatest(min_images, 1)
