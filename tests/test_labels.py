@@ -13,7 +13,7 @@ from actdb.errors import UserError
 from actdb.index.connection import reading
 from actdb.index.labels import describe_labels, drop_label_source, objects_in
 from actdb.index.writing import rebuild_summaries, writing
-from actdb.ingest.labels import ingest_labels, labels_are_current
+from actdb.ingest.labels import ingest_labels, labels_are_current, publish_labels, read_labels
 from actdb.ingest.labels.matching import Matcher
 
 
@@ -187,6 +187,16 @@ def test_a_changed_picture_keeps_what_it_had(db, tmp_path):
         (True, ["owl"], ["hen", "owl"]),
     ]
     assert [row["is_current"] for row in rows(db, "FROM label_sources ORDER BY is_current")] == [False, True]
+
+
+def test_a_scan_that_finds_fewer_files_keeps_the_others_labelled(db, tmp_path):
+    labels = table(tmp_path / "labels.csv", a="cat", b="dog")
+    ingest_labels(labels, db=db)
+    again = read_labels(labels, ["a.jpg"], tmp_path / "images", db)
+    with writing(db) as connection:
+        publish_labels(connection, 1, again)
+        rebuild_summaries(connection, 1)
+    assert categories(db) == {"a.jpg": ["cat"], "b.jpg": ["dog"], "c.jpg": None}
 
 
 def test_one_of_several_datasets_must_be_named(db, tmp_path):

@@ -1,6 +1,7 @@
 """Putting labels that have been read into the index."""
 
 from collections import Counter
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Any
 
@@ -22,8 +23,8 @@ from actdb.index.writing import insert_row, insert_table, new_ids
 from actdb.ingest.labels.frames import Frame, find_frame
 from actdb.ingest.labels.masks import pixel_count
 from actdb.ingest.labels.records import Entry, Spool
-from actdb.ingest.labels.sources import Labels
-from actdb.messages import counted
+from actdb.ingest.labels.sources import SLOW_BYTES, Labels
+from actdb.messages import counted, progress
 
 BATCH_NUMBERS = 2_000_000
 KEYS = {"label_source_id": pa.int32(), "image_key": pa.int32()}
@@ -44,8 +45,9 @@ REMARKS = {
 
 
 def publish(connection: Connection, dataset_id: int, labels: Labels, source: str | None) -> str:
-    reading = labels.reading
     pictures = current_pictures(connection, dataset_id)
+    labels = labels.for_all([picture.file_name for picture in pictures])
+    reading = labels.reading
     labelled = [picture for picture in pictures if picture.file_name in reading.entries]
     if not labelled:
         raise UserError(f"None of the pictures that {labels.location} labels could be read, so it labels nothing.")
@@ -68,8 +70,11 @@ def publish(connection: Connection, dataset_id: int, labels: Labels, source: str
     insert_row(connection, "label_sources", provenance)
     groups = {writer.spelling[category]: group for category, group in reading.categories.items()}
     writer.rows["categories"] = [(writer.source_id, *pair) for pair in groups.items()]
-    for picture in labelled:
-        writer.add(picture, reading.entries[picture.file_name], labels.spool)
+    is_slow = labels.spool.length > SLOW_BYTES
+    with progress("Placing objects", len(labelled), "images") if is_slow else nullcontext(lambda _: None) as advance:
+        for picture in labelled:
+            writer.add(picture, reading.entries[picture.file_name], labels.spool)
+            advance(1)
     writer.flush()
 
     names = {loaded["name"] for loaded in before}
@@ -149,6 +154,8 @@ class Writer:
                 if table == "objects":
                     first = new_ids(self.connection, len(rows))
                     batch = batch.append_column("object_key", pa.array(np.arange(first, first + len(rows))))
-                insert_table(self.connection, table, batch)
+                # DuckDB holds on to what it is given until the commit, so it gets a stream that lets go of its rows.
+                stream = pa.RecordBatchReader.from_batches(batch.schema, iter(batch.to_batches()))
+                insert_table(self.connection, table, stream)
                 rows.clear()
         self.waiting = 0

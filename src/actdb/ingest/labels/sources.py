@@ -16,8 +16,10 @@ from actdb.ingest.labels.records import Reading, Spool
 from actdb.ingest.labels.stamps import contents_sha256, files_in, stamp_of
 from actdb.ingest.labels.subfolders import read_subfolders
 from actdb.ingest.labels.table import read_table
+from actdb.messages import byte_size, say
 
 MOST_CATEGORIES = 100_000
+SLOW_BYTES = 50_000_000
 KINDS = (
     "Name a COCO or LVIS .json, a .csv, a YOLO data.yaml, or the pictures' own folder if its subfolders are classes."
 )
@@ -33,6 +35,14 @@ class Labels:
     spool: Spool
     stamp: str | None  # None if the files changed while they were read.
     sha256: str
+    matcher: Matcher
+    index: Path
+
+    def for_all(self, file_names: Sequence[str]) -> "Labels":
+        """A scan knows only the files that it found, but pictures whose files are missing must keep their labels."""
+        if set(file_names) <= set(self.matcher.file_names):
+            return self
+        return read_labels(self.location, file_names, self.matcher.root, self.index)
 
 
 def read_labels(path: Path, file_names: Sequence[str], root: Path, index: Path) -> Labels:
@@ -56,7 +66,7 @@ def read_labels(path: Path, file_names: Sequence[str], root: Path, index: Path) 
     reading.notes += matcher.notes + lookalikes(reading.categories)
     stamp, sha256 = stamp_of(reading.inputs), contents_sha256(reading.inputs)
     changed = any(started < file.stat().st_ctime_ns <= time.time_ns() for file in files_in(reading.inputs))
-    return Labels(location, reading, spool, None if changed else stamp, sha256)
+    return Labels(location, reading, spool, None if changed else stamp, sha256, matcher, index)
 
 
 def lookalikes(categories: Iterable[str]) -> list[str]:
@@ -94,6 +104,8 @@ def read_file(path: Path, matcher: Matcher, spool: Spool) -> Reading:
     if suffix in (".csv", ".tsv", ".txt"):
         return read_table(path, matcher)
     if suffix == ".json":
+        if path.stat().st_size > SLOW_BYTES:
+            say(f"Reading {path.name} ({byte_size(path.stat().st_size)}).")
         return read_coco(path, matcher, spool)
     raise UserError(f"its name does not say what kind it is. {KINDS}")
 

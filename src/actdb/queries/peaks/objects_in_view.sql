@@ -2,7 +2,7 @@
 --
 -- A central crop hides a picture's sides, so a labelled object may be partly or wholly out of view. shown_share is the
 -- share of the mask's pixels that were in view, or of the box where there is no mask. view_share is how much of the
--- view the object filled.
+-- view the object filled. A box gives way to another source's masks of its category in that image.
 -- @param categories VARCHAR[] = []: only objects of these categories
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH views AS (
@@ -14,7 +14,7 @@ WITH views AS (
     JOIN _actdb_store.images i USING (image_key)
     WHERE v.scan_id = _actdb_store.scans_by_name()[concat(scan)].scan_id
 ), chosen AS NOT MATERIALIZED (
-    FROM _actdb_store.objects o JOIN views v USING (image_key)
+    FROM _actdb_store.best_objects o JOIN views v USING (image_key)
     WHERE coalesce(len(categories), 0) = 0 OR list_contains(_actdb_store.keys_of(categories), lower(o.category))
 ), masks AS (
     SELECT object_key, sum(

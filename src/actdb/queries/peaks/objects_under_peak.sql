@@ -17,13 +17,16 @@ under AS (
     WHERE _actdb_store.is_under(o, p)
 )
 SELECT
-    top.*,
+    top.rank, top.scan, top.layer, top.channel, top.image_key, top.file_name, top.pole, top.value, top.peak_row, top.peak_col,
+    top.peak_x, top.peak_y, top.categories,
     CASE
         WHEN o.mask_pixels IS NOT NULL THEN 'mask'
         WHEN o.object_key IS NOT NULL THEN 'box'
         WHEN top.categories IS NULL OR top.image_key IN (SELECT image_key FROM _actdb_store.unlocated_labels) THEN 'unknown'
         ELSE 'nothing'
     END AS found,
-    o.category, o.is_crowd, o.x, o.y, o.width, o.height, o.source, o.object_key
+    o.category, o.is_crowd, o.x, o.y, o.width, o.height, o.source, o.object_key, n.note
 FROM top LEFT JOIN under o USING (image_key)
+JOIN _actdb_store.layer_details l ON l.layer_id = _actdb_store.find_unit(unit, scan).layer_id
+LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = _actdb_store.channel_of(unit)
 ORDER BY top.rank, coalesce(o.mask_pixels, o.width * o.height), o.object_key

@@ -32,6 +32,7 @@ SELECT
     c.images, c.images_with, c.peaks_on,
     c.peaks_on / nullif(c.images, 0) AS peak_share,
     c.cells / (l.grid_rows * l.grid_cols) / nullif(c.images, 0) AS area_share,
-    peak_share / nullif(area_share, 0) AS lift
+    peak_share / nullif(area_share, 0) AS lift, n.note
 FROM counted c, _actdb_store.layer_details l
+LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = _actdb_store.channel_of(unit)
 WHERE l.layer_id = _actdb_store.find_unit(unit, scan).layer_id
