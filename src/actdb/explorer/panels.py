@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from actdb.errors import UserError
-from actdb.index.connection import Connection, identifier, literal, plain_errors, records
+from actdb.index.connection import Connection, literal, plain_errors, records
 from actdb.messages import UNPRINTABLE
 from actdb.queries.catalog import Parameter
 from actdb.render.crops import TileStyle, draw_tiles
@@ -18,8 +18,8 @@ Args = Mapping[str, str]
 Context = dict[str, Any]
 
 THREADS = 3
+BEYOND_EDGE = (138, 140, 146)  # Glares in neither the light theme nor the dark.
 PLACE_COLUMNS = ("image_key", "scan", "peak_x", "peak_y")
-RESERVED = {"first", "second", "limit", "offset", "order", "by"}
 
 
 @dataclass
@@ -48,11 +48,7 @@ def as_sql(value: Any) -> str:
 
 def call(query: str, *values: Any, **named: Any) -> str:
     """SQL for a saved query. An empty list is left to its default."""
-    names = (
-        f"{identifier(name) if name in RESERVED else name} := {as_sql(value)}"
-        for name, value in named.items()
-        if value != []
-    )
+    names = (f"{name} := {as_sql(value)}" for name, value in named.items() if value != [])
     return f"FROM {query}({', '.join([*map(as_sql, values), *names])})"
 
 
@@ -105,7 +101,7 @@ def add_pictures(connection: Connection, rows: list[Row], style: TileStyle) -> s
 
 def inline_pictures(connection: Connection, tiles: list[Tile], style: TileStyle) -> tuple[list[str], str]:
     """Pictures travel inside their page, so that no address names a file and none can go stale."""
-    problem = ""
+    problem, style = "", replace(style, beyond=BEYOND_EDGE)
     try:
         pictures = draw_tiles(connection, tiles, style) if tiles else []
     except UserError as error:

@@ -29,6 +29,7 @@ def page(connection: Connection, args: Args) -> Context:
 def most_selective(layer: Row) -> str:
     return (
         f"{call('describe_units', layer['layer'], scan=layer['scan'])}\n"
-        "QUALIFY best_category IS NULL OR row_number() OVER (PARTITION BY best_category ORDER BY note IS NULL, selectivity DESC, channel) = 1\n"
+        "QUALIFY best_category IS NULL\n"
+        "    OR row_number() OVER (PARTITION BY best_category ORDER BY note IS NULL, selectivity DESC, channel) = 1\n"
         f"ORDER BY note IS NULL, selectivity DESC, top DESC, channel LIMIT {STARTERS}"
     )

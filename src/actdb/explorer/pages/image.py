@@ -9,10 +9,10 @@ from actdb.render.crops import TileStyle
 from actdb.render.tiles import read_tiles
 
 UNITS = 12
-MOST_OBJECTS = 500
 LONGEST_SIDE = 1280
 # Two sources that both mark a category would show each object twice.
 ONE_SOURCE = "QUALIFY source = arg_max(source, (mask_pixels IS NOT NULL, source)) OVER (PARTITION BY category)"
+LARGEST_FIRST = "ORDER BY width * height DESC, object_key LIMIT 500"
 
 
 def page(connection: Connection, args: Args) -> Context:
@@ -20,7 +20,7 @@ def page(connection: Connection, args: Args) -> Context:
     found = fetch_all(
         connection,
         image=f"FROM images WHERE image_key = {key}",
-        objects=f"FROM objects WHERE image_key = {key}\n{ONE_SOURCE}\nORDER BY width * height DESC, object_key LIMIT {MOST_OBJECTS}",
+        objects=f"FROM objects WHERE image_key = {key}\n{ONE_SOURCE}\n{LARGEST_FIRST}",
         layers=LAYERS,
     )
     if not found["image"].required():

@@ -18,6 +18,11 @@ SORTS = {
     "duplicate": ("Most like another", "closest_correlation"),
 }
 SHOWN = {"all": None, "live": "NOT d.is_dead", "dead": "d.is_dead", "noted": "d.note IS NOT NULL"}
+# By how many groups of categories are named: the query, its score, and the fewest images that the score rests on.
+RANKINGS = {
+    1: ("category_units", "auroc", "least(r.images_with, r.images_without)"),
+    2: ("mixed_units", "mixed_selectivity", "least(r.first_images, r.second_images, r.neither_images)"),
+}
 
 
 def page(connection: Connection, args: Args) -> Context:
@@ -61,9 +66,10 @@ def listing(layer: Row, settings: Context) -> str:
     groups = ["/".join(group) for group in (settings["prefers"], settings["also"]) if group]
     column = "min_selectivity" if (sort, pole) == ("selectivity", "min") else SORTS[sort][1]
     score, joined, order = f"d.{column}" if column else "NULL", "", "score" if sort == "quiet" else "score DESC"
+    support = "NULL"
     if groups:
-        query, column = ("category_units", "auroc") if len(groups) == 1 else ("mixed_units", "mixed_selectivity")
-        ranking = call(query, name, *groups, k=None, pole=pole, scan=scan).removeprefix("FROM ")
+        query, column, support = RANKINGS[len(groups)]
+        ranking = call(query, name, *groups, k=None, pole=pole, min_images=1, scan=scan).removeprefix("FROM ")
         score, joined, order = f"r.{column}", f"\nJOIN {ranking} r USING (channel)", "score DESC"
     tests = [SHOWN[settings["show"]]] if SHOWN[settings["show"]] else []
     if settings["least"] is not None:
@@ -72,6 +78,7 @@ def listing(layer: Row, settings: Context) -> str:
     where = f"\nWHERE {' AND '.join(map(str, tests))}" if tests else ""
     offset = f" OFFSET {(settings['page'] - 1) * CARDS}" if settings["page"] > 1 else ""
     return (
-        f"SELECT d.*, {score} AS score, count(*) OVER () AS total\n{call('describe_units', name, scan=scan)} d"
+        f"SELECT d.*, {score} AS score, {support} AS support, count(*) OVER () AS total\n"
+        f"{call('describe_units', name, scan=scan)} d"
         f"{joined}{where}\nORDER BY {order}, channel LIMIT {CARDS}{offset}"
     )

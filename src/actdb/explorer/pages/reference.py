@@ -11,7 +11,9 @@ SELECT v.view_name AS name, any_value(v.comment) AS description,
 FROM (
     SELECT view_name, comment, database_name, schema_name FROM duckdb_views()
     UNION ALL SELECT table_name, comment, database_name, schema_name FROM duckdb_tables()
-) v JOIN duckdb_columns() c ON (c.database_name, c.schema_name, c.table_name) = (v.database_name, v.schema_name, v.view_name)
+) v
+JOIN duckdb_columns() c
+    ON (c.database_name, c.schema_name, c.table_name) = (v.database_name, v.schema_name, v.view_name)
 WHERE v.database_name = current_database() AND v.schema_name = 'main'
 GROUP BY v.view_name ORDER BY v.view_name
 """

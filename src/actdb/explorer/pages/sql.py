@@ -151,7 +151,7 @@ def download(connection: Connection, args: Args) -> tuple[str, bytes]:
     elif suffix == "parquet":
         from pyarrow.parquet import write_table
 
-        write_table(whole_result(result, MAX_DOWNLOAD_ROWS).run().to_arrow_table(), file, compression="zstd")
+        write_table(whole_result(result, MAX_DOWNLOAD_ROWS).arrow(), file, compression="zstd")
     else:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         (write_csv if suffix == "csv" else write_json)(whole_result(result, MAX_DOWNLOAD_ROWS), text)

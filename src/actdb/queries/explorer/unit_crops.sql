@@ -12,23 +12,23 @@ WITH wanted AS MATERIALIZED (
         * CASE WHEN k BETWEEN 1 AND 1000 THEN 1 ELSE error('k must be from 1 to 1000.') END
     ) checked, unnest(units) WITH ORDINALITY given(unit_name, place)
     GROUP BY ALL
-), peaks AS NOT MATERIALIZED (
-    SELECT a.*, CASE lower(pole) WHEN 'max' THEN a.max_value ELSE -a.min_value END AS strength
-    FROM _actdb_store.activations a
 ), cutoffs AS MATERIALIZED (
     -- Only the rows that reach a unit's k-th value are joined to their file names and sorted.
-    SELECT layer_id, channel, w.place, list_min(max(p.strength, k)) AS cutoff
-    FROM peaks p JOIN wanted w USING (layer_id, channel)
-    GROUP BY ALL
-), top AS MATERIALIZED (
+    SELECT layer_id, channel, list_min(max(CASE lower(pole) WHEN 'max' THEN a.max_value ELSE -a.min_value END, k)) AS cutoff
+    FROM _actdb_store.activations a SEMI JOIN wanted w USING (layer_id, channel)
+    GROUP BY layer_id, channel
+), reaching AS MATERIALIZED (
     SELECT
-        row_number() OVER (PARTITION BY c.place ORDER BY p.strength DESC, i.file_name) AS rank,
-        c.place, p.layer_id, p.channel, p.image_key, i.file_name,
-        CASE lower(pole) WHEN 'max' THEN p.max_value ELSE p.min_value END AS value,
-        CASE lower(pole) WHEN 'max' THEN p.max_row ELSE p.min_row END AS peak_row,
-        CASE lower(pole) WHEN 'max' THEN p.max_col ELSE p.min_col END AS peak_col
-    FROM peaks p JOIN cutoffs c USING (layer_id, channel) JOIN _actdb_store.images i USING (image_key)
-    WHERE p.strength >= c.cutoff
+        layer_id, channel, a.image_key,
+        CASE lower(pole) WHEN 'max' THEN a.max_value ELSE a.min_value END AS value,
+        CASE lower(pole) WHEN 'max' THEN a.max_row ELSE a.min_row END AS peak_row,
+        CASE lower(pole) WHEN 'max' THEN a.max_col ELSE a.min_col END AS peak_col,
+        CASE lower(pole) WHEN 'max' THEN a.max_value ELSE -a.min_value END AS strength
+    FROM _actdb_store.activations a JOIN cutoffs c USING (layer_id, channel)
+    WHERE strength >= c.cutoff
+), top AS MATERIALIZED (
+    SELECT row_number() OVER (PARTITION BY w.place ORDER BY p.strength DESC, i.file_name) AS rank, w.place, p.*, i.file_name
+    FROM reaching p JOIN wanted w USING (layer_id, channel) JOIN _actdb_store.images i USING (image_key)
     QUALIFY rank <= k
 )
 SELECT
