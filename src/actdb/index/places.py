@@ -8,7 +8,7 @@ from actdb.index.connection import STORE, Connection, records
 
 def key_list(keys: Iterable[int]) -> str:
     """Written out, since DuckDB cannot use a bound list to skip other rows."""
-    return ", ".join(["NULL", *(f"{key:d}" for key in keys)])
+    return ", ".join(f"{key:d}" for key in keys) or "NULL"
 
 
 def images_by_key(connection: Connection, keys: Collection[int]) -> dict[int, dict[str, Any]]:
