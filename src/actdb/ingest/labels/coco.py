@@ -56,7 +56,7 @@ class CocoReader:
             except KeyError as error:
                 raise UserError(f'item {count} of "{section}" has no {error}.') from None
             except (ValueError, TypeError, OverflowError) as error:
-                raise UserError(f'item {count} of "{section}" cannot be read: {error}.') from None
+                raise UserError(f'item {count} of "{section}" cannot be read: {error!s:.200}.') from None
         return count
 
     def add_category(self, record: Record) -> None:
@@ -154,7 +154,7 @@ def other_kind(record: Record) -> str | None:
 def id_of(given: Any) -> str:
     """One file may write the same id as 7, 7.0 and "7"."""
     if given is None or isinstance(given, list | dict):
-        raise ValueError(f"{given!r} is not an id")
+        raise ValueError(f"{given!r:.60} is not an id")
     return str(int(given)) if isinstance(given, float) and given.is_integer() else str(given).strip()
 
 

@@ -39,7 +39,7 @@ class Matcher:
             second = self.match_among(list(others), self.unclaimed(self.file_names, found))
             found |= {others[other]: file_name for other, file_name in second.items()}
         if not found:
-            example = f"It names {names[0]!r}" if names else "It names no picture"
+            example = f"It names {names[0]!r:.200}" if names else "It names no picture"
             theirs = f", and the pictures have names like {self.file_names[0]!r}" if self.file_names else ""
             raise UserError(f"none of its pictures is in {self.root}. {example}{theirs}. Are these the right labels?")
         return found
