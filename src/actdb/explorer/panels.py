@@ -58,7 +58,14 @@ def fetch(connection: Connection, sql: str) -> Panel:
         with connection.cursor() as cursor, plain_errors():
             return Panel(sql, records(cursor, sql))
     except UserError as error:
-        return Panel(sql, error=str(error))
+        return Panel(sql, error=page_message(error))
+
+
+def page_message(error: UserError) -> str:
+    """DuckDB's advice on memory is to change settings, which a page cannot."""
+    if str(error).startswith("Out of Memory"):
+        return "Stopped at the memory limit. Ask for less, run it with `actdb query`, or raise `actdb serve --memory`."
+    return str(error)
 
 
 def fetch_all(connection: Connection, **statements: str | None) -> dict[str, Panel]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from actdb.errors import UserError
-from actdb.explorer.panels import Args, choice, inline_pictures
+from actdb.explorer.panels import Args, choice, inline_pictures, page_message
 from actdb.index.connection import Connection, plain_errors
 from actdb.index.questions import Result
 from actdb.index.sandbox import ask_to_read, whole_result
@@ -83,9 +83,7 @@ def first_rows(connection: Connection, sql: str, max_rows: int) -> tuple[list[st
 def located(error: UserError) -> str:
     """An editor is the one place where DuckDB's pointer into the SQL helps."""
     whole = str(error.__cause__ or error)
-    if whole.startswith("Out of Memory"):
-        return "Stopped at the memory limit. Ask for less, run it with `actdb query`, or raise `actdb serve --memory`."
-    return (whole if whole.startswith(("Parser", "Binder", "Catalog")) else str(error))[: 4 * MAX_CELL_LETTERS]
+    return (whole if whole.startswith(("Parser", "Binder", "Catalog")) else page_message(error))[: 4 * MAX_CELL_LETTERS]
 
 
 def has_both_poles(columns: list[str]) -> bool:

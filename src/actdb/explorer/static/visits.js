@@ -39,8 +39,10 @@ export function stop() {
 
 // `stay` keeps the scroll and the focus, for a control that changes the page it is on.
 export async function visit(url, { push = true, stay = false, scroll = 0 } = {}) {
+  // Enter in a field both changes it and submits its form.
+  if (stay && document.body.hasAttribute("aria-busy") && latest.url === String(url)) return;
   stop();
-  const mine = (latest = new AbortController());
+  const mine = (latest = Object.assign(new AbortController(), { url: String(url) }));
   document.body.setAttribute("aria-busy", "true");
   let response, html;
   try {
