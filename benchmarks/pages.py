@@ -28,7 +28,7 @@ COMPLETE = """async () => {
 }"""
 
 
-def address(page: str, **arguments: object) -> str:
+def address(page: str, /, **arguments: object) -> str:
     return f"/{page}?{urlencode(arguments)}"
 
 

@@ -93,7 +93,7 @@ def test_the_screen_loses_no_pair_however_uneven_the_vectors(way, tokens, monkey
     [
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
         ("gpt_neo", {"attention_types": [[["global", "local"], 1]]}),
-        ("opt", {"ffn_dim": 64, "word_embed_proj_dim": 32, "spare_embeddings": 7}),
+        ("opt", {"ffn_dim": 64, "word_embed_proj_dim": 32, "spare_embeddings": 700}),
         ("gpt_bigcode", {}),
     ],
 )
@@ -136,6 +136,13 @@ def test_bad_settings_are_refused(settings, message, model, tmp_path):
     with pytest.raises(UserError, match=message):
         ingest(model, tmp_path / "index.duckdb", **settings)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_margin_that_nothing_passes_makes_an_empty_run(model, db):
+    run = ingest(model, db, margin=999)
+    assert value(db, "SELECT candidates FROM runs WHERE run = ?", run) == 0
+    assert value(db, "SELECT failed_test FROM explain_bigram(' ab', ' cd', run := ?)", run).startswith("margin")
+    assert recheck(db, run) == []
 
 
 def test_a_folder_that_is_no_model_is_refused(model, tmp_path):

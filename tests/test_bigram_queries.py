@@ -4,7 +4,8 @@ import pytest
 from bigram_support import ingest, rows, save_model, value
 from support import command, shell, shell_error
 
-from actdb.index.writing import create_index
+from actdb.index.lock import exclusive
+from actdb.index.writing import writing
 from actdb.ingest.bigrams.phrases import ingest_phrases
 from actdb.render.bigram_chart import DIRECT, HEAD, draw_bigram_chart, is_bigram_result
 
@@ -155,8 +156,8 @@ def test_mistakes_are_errors_in_the_shell_even_when_rows_are_only_counted(query,
 
 
 def test_an_index_without_runs_says_how_to_make_one(tmp_path):
-    (tmp_path / "empty.duckdb.parts").mkdir()
-    create_index(tmp_path / "empty.duckdb")
+    with exclusive(tmp_path / "empty.duckdb"), writing(tmp_path / "empty.duckdb", create=True):
+        pass
     for query in ("known_bigrams()", "explain_bigram('a', 'b')", "bigram_completions('a')", "bigram_neurons('a', 'b')"):
         assert "actdb ingest bigrams" in shell_error(tmp_path / "empty.duckdb", f"FROM {query}")
     for query in ("separating_neurons()", "neuron_components(1)", "head_kernels()"):

@@ -34,6 +34,7 @@ spellings = st.sampled_from([("known", "unknown"), ("TRUE", "FALSE"), ("Yes", "N
         ("My list;;\n;;\nid;Known?;Phrase\n1;Y;Hong Kong\n;;\n0;N;Pink Kong\n", MIXED),
         ("phrase,is_unknown\nHong Kong,no\nPink Kong,yes\n", MIXED),
         ("phrase;known\nHong Kong;1,00\nPink Kong;0.0E+00\n", MIXED),
+        ("Hong Kong,known\nName,unknown\nPink Kong,unknown\n", MIXED | {"Name": False}),
         ("term,unknown\nHong Kong,0\nPink Kong,1\n", MIXED),
         ("Begriff,Art\nHong Kong,known\nPink Kong,unknown\n", MIXED),
         ("| phrase | known |\n|---|---|\n| Hong Kong | yes |\n| Pink Kong | no |\n", MIXED),
@@ -54,6 +55,7 @@ def test_lists_as_people_write_them(text, expected):
         ("phrase,invented\nHong Kong,0\nPink Kong,1\n", "none says known or unknown"),
         ("Hong Kong, Pink Floyd, Wall Street", "one phrase a line"),
         ("Hong,Kong,yes\nPink,Kong,no\n", "which column has the phrases"),
+        ("Hong Kong" + "," * 100, "over 100 columns"),
         ('"Hong Kong\nPink Floyd\n', "quotation mark"),
         ("\n".join(f"Room {number}" for number in range(PHRASE_LIMIT + 1)), "the limit is 2,000"),
     ],
@@ -62,6 +64,11 @@ def test_lists_as_people_write_them(text, expected):
 def test_ambiguous_lists_are_refused_with_the_cause(text, message):
     with pytest.raises(UserError, match=message):
         parse_phrases(text)
+
+
+def test_a_first_row_taken_for_a_header_is_reported(capsys):
+    assert parse_phrases("Pink Floyd,knwon\nHong Kong,known\nPink Kong,unknown\n") == MIXED
+    assert "above line 2" in capsys.readouterr().err
 
 
 def test_files(tmp_path):

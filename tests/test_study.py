@@ -194,7 +194,7 @@ def test_figures_known_for_the_test_weights_agree_and_the_studys_do_not(studied,
     page, tally = compared(studied, mirror.folder / "photos", **known)
     from_known = words(page).partition("channel 474, weight")[2]
     assert (from_known.count("✓ same"), from_known.count("✗"), from_known.count("≈")) == (24, 0, 0)
-    assert re.search(r"top\|1719\|[\d.]+\|✗ differs", words(page)) and "differs" in tally
+    assert re.search(r"top\|1719\|[\d.]+\|✗ different", words(page)) and "different" in tally
     for other in ({"model": "inceptionv1"}, {"is_inception5h": True}, {"file_names": CARS_AND_ANIMALS.file_names}):
         page, why = compared(studied, mirror.folder / "photos", **known | other)
         assert why.startswith("This cannot be compared") and "✓" not in page
@@ -218,9 +218,13 @@ def test_label_figures_agree_with_tensorflows(coco_index, shared):
 
 def test_agreement_has_limits():
     values = [766.4, 770, 775, None]
-    assert [activation("", 766, ours).verdict for ours in values] == ["same", "close", "differs", "not measured"]
-    assert [Figure("", 0.27, ours, 2, 1 / 200).verdict for ours in (0.265, 0.28, 0.285)] == ["same", "close", "differs"]
-    assert [Figure("", 15, ours).verdict for ours in (15, 16)] == ["same", "differs"]
+    assert [activation("", 766, ours).verdict for ours in values] == ["same", "close", "different", "not measured"]
+    assert [Figure("", 0.27, ours, 2, 1 / 200).verdict for ours in (0.265, 0.28, 0.285)] == [
+        "same",
+        "close",
+        "different",
+    ]
+    assert [Figure("", 15, ours).verdict for ours in (15, 16)] == ["same", "different"]
 
 
 def test_a_report_needs_no_torch_and_says_what_is_lacking(tmp_path):

@@ -10,7 +10,7 @@ from actdb.render.report_exhibits import Cell, Exhibit, Section, Subject, figure
 from actdb.render.report_sections import STUDY_GROUPS, probe_scans
 
 TITLE = "Beside the published figures"
-VERDICTS = {"same": "✓ same", "close": "≈ close", "differs": "✗ differs", "not measured": "not measured"}
+VERDICTS = {"same": "✓ same", "close": "≈ close", "different": "✗ different", "not measured": "not measured"}
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Figure(NamedTuple):
         if self.ours is None:
             return "not measured"
         past_rounding = abs(self.ours - self.published) - 0.5 * 10**-self.digits
-        return "same" if past_rounding <= 1e-9 else "close" if past_rounding <= self.slack + 1e-9 else "differs"
+        return "same" if past_rounding <= 1e-9 else "close" if past_rounding <= self.slack + 1e-9 else "different"
 
 
 def activation(name: str, published: float, ours: float | None) -> Figure:

@@ -5,13 +5,14 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import dropwhile
 from pathlib import Path
 
 from actdb.errors import UserError
+from actdb.messages import say
 
 PHRASE_LIMIT = 2_000
 BYTE_LIMIT = 1_000_000
+COLUMN_LIMIT = 100
 SEPARATORS = "\t,;|"
 PHRASE_HEADINGS = ("phrase", "phrases", "bigram", "bigrams", "name", "names", "entity", "text")  # Likeliest first.
 KINDS = {"known": True, "real": True, "positive": True, "unknown": False, "fake": False, "negative": False}
@@ -74,6 +75,8 @@ def split_rows(text: str) -> list[Row]:
     for line, cells in rows:
         if len(cells) == 1 and "\n" in cells[0].strip():
             raise UserError(f"a quotation mark is left open before line {line}. Close it or remove it.")
+        if len(cells) > COLUMN_LIMIT:
+            raise UserError(f"line {line} has over {COLUMN_LIMIT} columns. Write one phrase a line.")
     tidied = ((line, [tidy(cell) for cell in cells]) for line, cells in rows)
     return [(line, cells) for line, cells in tidied if "".join(cells).strip("-=:`")]
 
@@ -132,14 +135,18 @@ def table_entries(rows: list[Row]) -> Iterator[Entry]:
 
 def split_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
     """The header, which is blank if there is none, and the rows of data."""
-    place = next((place for place, row in enumerate(rows) if is_header(row)), None)
+    labelled = [set(map(label, cells)) & LABELS.keys() for _, cells in rows]
+    first_labelled = next((place for place, labels in enumerate(labelled) if labels), len(rows))
+    place = next((place for place, row in enumerate(rows[: first_labelled + 1]) if is_header(row)), None)
     if place is None:
-        rows = list(dropwhile(lambda row: sum(map(bool, row[1])) < 2, rows))
-        first, *later = (set(map(label, cells)) for _, cells in rows)
-        answers_follow = not any(cells & KINDS.keys() for cells in later) and not first & ANSWERS.keys()
-        if first & LABELS.keys() and not (later and answers_follow):
-            return [""] * len(rows[0][1]), rows
-        place = 0
+        place = next(place for place, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1)
+        first, *later = labelled[place:]
+        heads_answers = later and not first & ANSWERS.keys() and not any(labels & KINDS.keys() for labels in later)
+        start = place if first and not heads_answers else place + 1
+        if 0 < start < len(rows):  # It could be a phrase whose label is missing or mistyped.
+            say(f"Took what is above line {rows[start][0]} for a title or header.")
+        if start == place:
+            return [""] * len(rows[0][1]), rows[start:]
     header = rows[place][1]
     return header, [row for row in rows[place + 1 :] if row[1] != header and not row[1][0].startswith("#")]
 
