@@ -1,18 +1,16 @@
 """The main question through SQL, the command and a sheet, beside its baselines, and the size of the index.
 
-    python benchmarks/questions.py [5000] [50000]
-
-It uses the indexes that `scan.py inception` leaves.
+python benchmarks/questions.py [5000] [50000]    on the indexes that `scan.py inception` leaves
+python benchmarks/questions.py --size [5000]     scans again, with --no-previews
 """
 
-import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 import numpy as np
-from photographs import DATA, photographs
+from photographs import DATA, WEIGHTS, photographs
 from timing import actdb_command, alternating, process
 
 BARE = "FROM activations WHERE layer = 'mixed4e' AND channel = 245 ORDER BY max_value DESC LIMIT 40"
@@ -39,21 +37,24 @@ def write_cache(db: Path, path: Path) -> None:
     np.savez_compressed(path, ids=ids, max_value=values.reshape(len(ids), -1))
 
 
-def bytes_a_row(db: Path, scratch: Path) -> float:
-    copy = Path(shutil.copy(db, scratch / "bare.duckdb"))
-    with duckdb.connect(copy) as connection:
-        [(rows,)] = connection.execute("DELETE FROM _actdb_store.previews; SELECT count(*) FROM activations").fetchall()
-    actdb_command("compact", "--db", copy)
-    return copy.stat().st_size / rows
+def bytes_a_row(images: int, scratch: Path) -> float:
+    folder, labels = photographs(images)
+    db = scratch / "bare.duckdb"
+    actdb_command("ingest", "images", folder, "--labels", labels, "--weights", WEIGHTS, "--no-previews", "--db", db)
+    with duckdb.connect(db, read_only=True) as connection:
+        return db.stat().st_size / connection.execute("SELECT count(*) FROM activations").fetchall()[0][0]
+
+
+def report_size(images: int, scratch: Path) -> None:
+    print(f"{images:,} images: {bytes_a_row(images, scratch):.2f} bytes a row without previews")
 
 
 def measure(images: int, scratch: Path) -> None:
     db = DATA / f"inception{images}.duckdb"
     with duckdb.connect(db, read_only=True) as connection:
         sql = alternating({text: lambda text=text: connection.execute(text).fetchall() for text in (BARE, SAVED)}, 41)
-    print(
-        f"{images:,} images\n  top_images {sql[SAVED] * 1e3:.1f} ms, {sql[SAVED] / sql[BARE]:.2f}x a bare ORDER BY ({sql[BARE] * 1e3:.1f} ms)"
-    )
+    saved, bare = sql[SAVED] * 1e3, sql[BARE] * 1e3
+    print(f"{images:,} images\n  top_images {saved:.1f} ms, {saved / bare:.2f}x a bare ORDER BY ({bare:.1f} ms)")
     write_cache(db, scratch / "cache.npz")
     times = alternating(
         {
@@ -66,16 +67,15 @@ def measure(images: int, scratch: Path) -> None:
         },
         9,
     )
-    query = times["query"]
-    print(
-        f"  actdb query {query:.3f} s, {times['script'] / query:.2f}x faster than the cache script ({times['script']:.3f} s)"
-    )
+    query, script = times["query"], times["script"]
+    print(f"  actdb query {query:.3f} s, {script / query:.2f}x faster than the cache script ({script:.3f} s)")
     for kind in ("png", "jpg"):
         print(f"  actdb sheet, {kind} {times[kind]:.3f} s, {times[kind] / query:.2f}x actdb query")
-    print(f"  {bytes_a_row(db, scratch):.2f} bytes a row without previews; {db.stat().st_size / 1e6:.0f} MB with them")
+    print(f"  {db.stat().st_size / 1e6:.0f} MB with previews")
 
 
 if __name__ == "__main__":
-    for count in sys.argv[1:] or ["5000"]:
+    work = report_size if "--size" in sys.argv else measure
+    for count in [word for word in sys.argv[1:] if word != "--size"] or ["5000"]:
         with TemporaryDirectory() as folder:
-            measure(int(count), Path(folder))
+            work(int(count), Path(folder))

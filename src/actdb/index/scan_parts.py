@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 BAND_CHANNELS = 16
 SLAB_IMAGES = 100_000  # One unit's rows lie together for this many images.
 SLAB_PARTS = 200  # Each is an open file.
+ROW_GROUP = 122_880  # DuckDB's. Its threads store batches of any other size as part-filled groups, a tenth larger.
 
 PartFiles = Mapping[str, Path]
 
@@ -55,8 +56,18 @@ def activation_batches(
     while start < len(files):
         sizes = np.cumsum([len(part_keys) for part_keys in keys[start : start + SLAB_PARTS]])
         end = start + max(1, int((sizes <= SLAB_IMAGES).sum()))
-        yield from slab_batches(files[start:end], keys[start:end], layer_id, channels)
+        yield from in_row_groups(slab_batches(files[start:end], keys[start:end], layer_id, channels))
         start = end
+
+
+def in_row_groups(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    waiting = ACTIVATIONS.empty_table()
+    for batch in batches:
+        waiting = pa.Table.from_batches([*waiting.to_batches(), batch])
+        while len(waiting) >= ROW_GROUP:
+            yield from waiting[:ROW_GROUP].combine_chunks().to_batches()
+            waiting = waiting[ROW_GROUP:]
+    yield from waiting.combine_chunks().to_batches()
 
 
 def slab_batches(

@@ -20,7 +20,7 @@ CREATE OR REPLACE MACRO _actdb_store.find_layer(layer, scan) AS
 
 CREATE OR REPLACE MACRO _actdb_store.find_unit(unit, scan) AS _actdb_store.find_layer(_actdb_store.layer_part(unit), scan);
 
-CREATE OR REPLACE MACRO _actdb_store.check_layer(layer, scan) AS CASE WHEN _actdb_store.find_layer(layer, scan) IS NULL THEN error(coalesce(
+CREATE OR REPLACE MACRO _actdb_store.why_no_layer(layer, scan) AS coalesce(
     'Say which scan: ' || _actdb_store.scans_with_layer()[concat(scan, '/', lower(trim(layer)))]
         || '. Pass scan, or choose one with `actdb default NAME`.',
     'Unknown ' || CASE WHEN NOT list_contains(_actdb_store.scan_names(), scan) THEN 'scan ''' || scan ELSE concat('layer ''', layer) END
@@ -29,14 +29,19 @@ CREATE OR REPLACE MACRO _actdb_store.check_layer(layer, scan) AS CASE WHEN _actd
             coalesce(_actdb_store.layer_names()[concat(scan)], _actdb_store.scan_names())
         ) || '.',
     'This index has no scan of images. Make one with `actdb ingest images`.'
-)) ELSE 1 END;
+);
+
+CREATE OR REPLACE MACRO _actdb_store.check_layer(layer, scan) AS
+    CASE WHEN _actdb_store.find_layer(layer, scan) IS NULL THEN error(_actdb_store.why_no_layer(layer, scan)) ELSE 1 END;
 
 CREATE OR REPLACE MACRO _actdb_store.check_unit(unit, scan) AS CASE
+    WHEN _actdb_store.channel_of(unit) < _actdb_store.find_unit(unit, scan).channels THEN 1
     WHEN _actdb_store.channel_of(unit) IS NULL
         THEN error(concat('''', unit, ''' is not a unit. Write LAYER:CHANNEL, such as mixed4e:55.'))
-    WHEN _actdb_store.channel_of(unit) >= _actdb_store.find_unit(unit, scan).channels
-        THEN error(concat('Unknown channel in ', unit, '. That layer has channels 0 to ', _actdb_store.find_unit(unit, scan).channels - 1, '.'))
-    ELSE _actdb_store.check_layer(_actdb_store.layer_part(unit), scan)
+    ELSE error(coalesce(
+        'Unknown channel in ' || unit || '. That layer has channels 0 to ' || _actdb_store.find_unit(unit, scan).channels - 1 || '.',
+        _actdb_store.why_no_layer(_actdb_store.layer_part(unit), scan)
+    ))
 END;
 
 CREATE OR REPLACE MACRO _actdb_store.check_known(names, known) AS coalesce([

@@ -38,9 +38,10 @@ SELECT
     l.scan, l.layer, top.channel, top.image_key, top.file_name, lower(pole) AS pole, top.value, top.peak_row, top.peak_col,
     _actdb_store.pixel_x(l, v, top.peak_col) AS peak_x, _actdb_store.pixel_y(l, v, top.peak_row) AS peak_y,
     top.categories, n.note
-FROM range(_actdb_store.check_count('k', k)) checked, (
+FROM (
     SELECT p.*, i.file_name, i.categories
-    FROM _actdb_store.unit_peaks(unit, pole, scan) p
+    -- k's check rides on the pole's, which saves planning a join.
+    FROM _actdb_store.unit_peaks(unit, CASE _actdb_store.check_count('k', k) WHEN 1 THEN pole END, scan) p
     JOIN _actdb_store.images_labelled(_actdb_store.find_unit(unit, scan).dataset_id, containing, excluding) i USING (image_key)
     ORDER BY p.strength DESC, i.file_name
     LIMIT k
