@@ -19,13 +19,13 @@ QUALITY = 93  # Gives files about the size of COCO's.
 
 
 def photographs(count: int) -> tuple[Path, Path]:
-    """The folder, and its labels in COCO's format. They are made once."""
+    """The folder, and its labels with all the fields of COCO's. They are made once."""
     folder, labels = DATA / f"photos{count}", DATA / f"photos{count}.json"
     if labels.exists():
         return folder, labels
     folder.mkdir(parents=True, exist_ok=True)
     coco = json.loads((SHARED / "coco" / "instances_boxes.json").read_bytes())
-    ids = {image["file_name"]: image["id"] for image in coco["images"]}
+    records = {image["file_name"]: image for image in coco["images"]}
     objects = defaultdict(list)
     for annotation in coco["annotations"]:
         objects[annotation["image_id"]].append(annotation)
@@ -34,16 +34,17 @@ def photographs(count: int) -> tuple[Path, Path]:
     annotations: list[list[dict]] = [[] for _ in range(count)]
 
     def vary(first: int) -> None:
-        original = Image.open(sources[first]).convert("RGB")
+        original, record = Image.open(sources[first]).convert("RGB"), records[sources[first].name]
         for number in range(first, count, len(sources)):
             box, flip = choose_view(original.size, random.Random(number))
             picture = seen_through(original, box, flip)
             name = f"{number:06}.jpg"
             picture.save(folder / name, quality=QUALITY)
-            images[number] = {"id": number, "file_name": name, "width": picture.width, "height": picture.height}
+            own = {"id": number, "file_name": name, "width": picture.width, "height": picture.height}
+            images[number] = record | own
             annotations[number] = [
-                {"image_id": number, "category_id": item["category_id"], "bbox": moved}
-                for item in objects[ids[sources[first].name]]
+                item | {"image_id": number, "bbox": moved, "area": round(moved[2] * moved[3], 4)}
+                for item in objects[record["id"]]
                 if (moved := move_box(item["bbox"], box, flip))
             ]
 

@@ -70,7 +70,7 @@ def views_page() -> Iterator[str]:
 
 def queries_page() -> Iterator[str]:
     yield "# Saved queries"
-    yield "Each is a table macro in the file. [Asking questions](querying.md) says how to call one, and the rules they keep."
+    yield "Each is a table macro in the file. [Asking questions](querying.md) says how to call one."
     queries = built_in_queries()
     yield table(["Topic", "Query", "Answers"], [[q.topic, f"[{q.name}](#{q.name})", q.summary] for q in queries])
     for topic, group in groupby(queries, lambda query: query.topic):

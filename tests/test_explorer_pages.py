@@ -17,7 +17,7 @@ from support import shell
 
 import actdb
 from actdb.errors import UserError
-from actdb.explorer.panels import as_sql
+from actdb.index.connection import as_sql
 from actdb.index.lock import exclusive
 from actdb.index.writing import writing
 

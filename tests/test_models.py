@@ -1,4 +1,4 @@
-"""Any model: values against a plain forward hook with the model's own preprocessing, and peaks against a planted patch."""
+"""Any model: values against a plain hook with the model's own preprocessing, and peaks against a planted patch."""
 
 import json
 from pathlib import Path
@@ -128,7 +128,8 @@ def scan_module(tmp_path, module, layers, preprocessing=tiny.PREPROCESSING):
 @pytest.mark.parametrize("crop", [(32, 24), (128, 128)], ids=["oblong", "as many channels as rows"])
 def test_tokens_and_channels_last_give_the_same_rows_as_the_convolution(tmp_path, crop):
     db = scan_module(tmp_path, Tokens(), ["patches", "tokens", "last"], actdb.Preprocessing(crop, crop))
-    values = "SELECT COLUMNS('max|min'), round(mean_value, 3) FROM activations WHERE layer = $layer ORDER BY channel, image_key"
+    values = """SELECT COLUMNS('max|min'), round(mean_value, 3)
+        FROM activations WHERE layer = $layer ORDER BY channel, image_key"""
     assert rows(db, values, layer="patches") == rows(db, values, layer="tokens") == rows(db, values, layer="last")
     assert rows(db, "SELECT DISTINCT centres, origin_x, stride_y, grid_cols FROM layers") == [
         {"centres": "exact", "origin_x": 4, "stride_y": 8, "grid_cols": crop[0] // 8}

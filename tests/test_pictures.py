@@ -19,8 +19,17 @@ import actdb
 from actdb.ingest.listing import list_pictures
 from actdb.pictures import Unreadable, open_picture, upright_rgb
 
-VALUES = "SELECT list((max_value, max_row, max_col, min_value, mean_value) ORDER BY channel) FROM activations GROUP BY file_name"
-TO_STORED = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_90", 7: "TRANSVERSE", 8: "ROTATE_270"}  # fmt: skip
+VALUES = """SELECT list((max_value, max_row, max_col, min_value, mean_value) ORDER BY channel)
+    FROM activations GROUP BY file_name"""
+TO_STORED = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_90",
+    7: "TRANSVERSE",
+    8: "ROTATE_270",
+}
 
 
 def encoded(picture, kind, **options):

@@ -1,7 +1,6 @@
 """Mistakes that the user can put right, and the words for them."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from importlib.util import find_spec
 
 
@@ -21,5 +20,7 @@ def require_extra(extra: str, *modules: str) -> None:
 
 def nearest(name: str, choices: Iterable[str]) -> str:
     """The few choices most like a mistyped name, ready for a message."""
+    from difflib import get_close_matches
+
     by_lower_case = {choice.lower(): choice for choice in choices}
     return ", ".join(by_lower_case[match] for match in get_close_matches(name.lower(), by_lower_case, n=3, cutoff=0))

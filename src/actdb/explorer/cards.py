@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from actdb.explorer.panels import Panel, add_pictures, as_sql, call, fetch
-from actdb.index.connection import Connection
+from actdb.explorer.panels import Panel, add_pictures, call, fetch
+from actdb.index.connection import Connection, as_sql
 from actdb.render.crops import TileStyle
 from actdb.render.tiles import Row
 

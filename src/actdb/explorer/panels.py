@@ -1,14 +1,12 @@
 """The parts of a page. Each is one statement, and the SQL that it shows is the very text that was run."""
 
-import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from actdb.errors import UserError
-from actdb.index.connection import Connection, literal, plain_errors, records
-from actdb.messages import UNPRINTABLE
+from actdb.index.connection import Connection, as_sql, plain_errors, records
 from actdb.queries.catalog import Parameter
 from actdb.render.crops import TileStyle, draw_tiles
 from actdb.render.sheet_files import data_uri
@@ -33,17 +31,6 @@ class Panel:
         if self.error:
             raise UserError(self.error)
         return self.rows
-
-
-def as_sql(value: Any) -> str:
-    """Control codes are spelled out, since the text is made to be pasted into a terminal."""
-    if value is None:
-        return "NULL"
-    if isinstance(value, list):
-        return f"[{', '.join(map(as_sql, value))}]"
-    if isinstance(value, str):
-        return UNPRINTABLE.sub(lambda match: f"' || chr({ord(match[0])}) || '", literal(value))
-    return str(value).lower() if math.isfinite(value) else f"'{value}'::DOUBLE"
 
 
 def call(query: str, *values: Any, **named: Any) -> str:

@@ -11,7 +11,8 @@ from actdb.index.weights import weight_problems
 
 # Each query finds what is wrong.
 FAULTS = {
-    "A file has two current images.": f"FROM {STORE}.images WHERE is_current GROUP BY dataset_id, file_name HAVING count(*) > 1",
+    "A file has two current images.": f"""FROM {STORE}.images WHERE is_current
+        GROUP BY dataset_id, file_name HAVING count(*) > 1""",
     "A scan holds a file twice.": f"""FROM {STORE}.scan_images JOIN {STORE}.images USING (image_key)
         GROUP BY scan_id, file_name HAVING count(*) > 1""",
     "A scan holds an image of another dataset.": f"""FROM {STORE}.scan_images JOIN {STORE}.images i USING (image_key)
@@ -24,7 +25,8 @@ FAULTS = {
         GROUP BY layer_id, image_key HAVING count(*) > 1""",
     "The summary of labels is out of date; `actdb upgrade` makes it afresh.": f"""
         FROM (SELECT DISTINCT image_key, category FROM {STORE}.labels) l
-        FULL JOIN (SELECT image_key, unnest(categories) AS category FROM {STORE}.image_labels) s USING (image_key, category)
+        FULL JOIN (SELECT image_key, unnest(categories) AS category FROM {STORE}.image_labels) s
+            USING (image_key, category)
         WHERE l.image_key IS NULL OR s.image_key IS NULL""",
 }
 

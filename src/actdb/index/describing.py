@@ -44,7 +44,8 @@ def describe_file(connection: Connection, path: Path) -> Section:
 
 def describe_dataset(connection: Connection, dataset: dict[str, Any]) -> Section:
     current, older = connection.execute(
-        f"SELECT count(*) FILTER (is_current), count(*) FILTER (NOT is_current) FROM {STORE}.images WHERE dataset_id = ?",
+        f"""SELECT count(*) FILTER (is_current), count(*) FILTER (NOT is_current)
+        FROM {STORE}.images WHERE dataset_id = ?""",
         [dataset["dataset_id"]],
     ).fetchall()[0]
     facts = {

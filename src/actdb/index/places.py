@@ -15,7 +15,8 @@ def images_by_key(connection: Connection, keys: Collection[int]) -> dict[int, di
     found = records(
         connection,
         f"""SELECT i.image_key, i.file_name, i.sha256, i.width, i.height, d.root, t.categories
-        FROM {STORE}.images i JOIN {STORE}.datasets d USING (dataset_id) LEFT JOIN {STORE}.image_labels t USING (image_key)
+        FROM {STORE}.images i JOIN {STORE}.datasets d USING (dataset_id)
+        LEFT JOIN {STORE}.image_labels t USING (image_key)
         WHERE i.image_key IN ({key_list(keys)})""",
     )
     return {image["image_key"]: image for image in found}

@@ -42,12 +42,13 @@ def publish_scan(connection: Connection, change: ScanChange, parts: Sequence[Par
     now = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
     scan = change.scan | {"dataset_id": dataset_id, "updated_at": now}
     if parts:
-        scan |= model_columns(connection, scan["name"], parts)
+        scan |= model_columns(connection, change.scan["name"], parts)
     scan_id = save_row(connection, "scans", "scan_id", scan, created_at=now)
 
     connection.execute(
         f"""UPDATE {STORE}.images i SET stamp = n.stamp
-        FROM (SELECT unnest(?::INTEGER[]) AS image_key, unnest(?::VARCHAR[]) AS stamp) n WHERE i.image_key = n.image_key""",
+        FROM (SELECT unnest(?::INTEGER[]) AS image_key, unnest(?::VARCHAR[]) AS stamp) n
+        WHERE i.image_key = n.image_key""",
         [list(change.new_stamps), list(change.new_stamps.values())],
     )
     connection.execute(
@@ -151,10 +152,13 @@ SELECT getvariable('scan'), file_name, stamp, problem FROM pictures WHERE proble
 CREATE TEMP TABLE arrived AS
 SELECT
     p.*, i.image_key IS NULL AS is_new,
-    coalesce(i.image_key, getvariable('first_key') - 1 + row_number() OVER (PARTITION BY is_new ORDER BY p.file_name))::INTEGER AS image_key,
+    coalesce(
+        i.image_key, getvariable('first_key') - 1 + row_number() OVER (PARTITION BY is_new ORDER BY p.file_name)
+    )::INTEGER AS image_key,
     is_new OR i.image_key NOT IN (SELECT image_key FROM {STORE}.previews) AS wants_preview
 FROM pictures p
-LEFT JOIN {STORE}.images i ON i.dataset_id = getvariable('dataset') AND i.file_name = p.file_name AND i.sha256 = p.sha256
+LEFT JOIN {STORE}.images i
+    ON i.dataset_id = getvariable('dataset') AND i.file_name = p.file_name AND i.sha256 = p.sha256
 WHERE p.problem IS NULL;
 
 UPDATE {STORE}.images i SET is_current = (i.image_key = a.image_key), stamp = a.stamp
@@ -166,7 +170,8 @@ FROM arrived WHERE is_new ORDER BY image_key;
 
 INSERT INTO {STORE}.scan_images
 SELECT getvariable('scan'), image_key, view_x, view_y, view_width, view_height FROM arrived
-WHERE image_key NOT IN (SELECT image_key FROM {STORE}.scan_images WHERE scan_id = getvariable('scan')) ORDER BY image_key;
+WHERE image_key NOT IN (SELECT image_key FROM {STORE}.scan_images WHERE scan_id = getvariable('scan'))
+ORDER BY image_key;
 """
 
 REPLACED = f"""

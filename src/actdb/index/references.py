@@ -14,7 +14,8 @@ OWNERS = {
 
 def store_columns(connection: Connection) -> dict[str, list[str]]:
     tables = connection.execute(
-        f"""SELECT table_name, list(column_name) FROM duckdb_columns() JOIN duckdb_tables() USING (table_name, table_oid)
+        f"""SELECT table_name, list(column_name)
+        FROM duckdb_columns() JOIN duckdb_tables() USING (table_name, table_oid)
         WHERE duckdb_tables.schema_name = '{STORE}' AND duckdb_tables.database_name = current_database()
         GROUP BY table_name ORDER BY table_name"""
     )

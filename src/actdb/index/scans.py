@@ -96,7 +96,8 @@ def scan_counts(connection: Connection, scan: str) -> dict[str, Any]:
             count(*) FILTER (v.image_key IN (SELECT image_key FROM {STORE}.previews)) AS previews,
             count(*) FILTER (v.image_key IN (SELECT image_key FROM {STORE}.image_labels)) AS labelled,
             (SELECT count(*) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id) AS skipped,
-            (SELECT min(file_name || ': ' || reason) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id) AS first_skipped
+            (SELECT min(file_name || ': ' || reason) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id)
+                AS first_skipped
         FROM {STORE}.scans s LEFT JOIN {STORE}.scan_images v ON v.scan_id = s.scan_id
         WHERE s.name = ? GROUP BY s.scan_id""",
         [scan],

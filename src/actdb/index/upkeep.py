@@ -80,7 +80,8 @@ def describe_loss(connection: Connection, kind: Kind, name: str, dataset: str | 
         return f"the labels {name} of the dataset {labelled_dataset(connection, name, dataset)[1]}"
     if kind == "dataset":
         doomed = [scan["name"] for scan in scans(connection) if scan["dataset"] == name]
-        return f"the dataset {name}, with its labels, its previews and {counted(len(doomed), 'scan')} ({', '.join(doomed)})"
+        its_scans = f"{counted(len(doomed), 'scan')} ({', '.join(doomed)})"
+        return f"the dataset {name}, with its labels, its previews and {its_scans}"
     if kind == "scan":
         of = find_scan(connection, name)["dataset"]
         is_last = sum(scan["dataset"] == of for scan in scans(connection)) == 1

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from actdb.errors import UserError
 
@@ -44,7 +44,8 @@ def true_float32() -> Iterator[None]:
     """No gradients, and no TF32, which CUDA's convolutions would otherwise use in place of float32."""
     import torch
 
-    switches = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul
+    backends: Any = torch.backends
+    switches = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
     before = [switch.fp32_precision for switch in switches]
     try:
         for switch in switches:

@@ -134,9 +134,8 @@ def report(path: Path, request: Request, plan: Plan, notes: list[str]) -> ScanSu
     if request.model.is_inception5h is False:
         notes.append("The weights are not inception5h, so units are not the ones in published studies.")
     if counts["previews"]:
-        notes.append(
-            f"{path.name} contains a small copy of {counted(counts['previews'], 'picture')}: share it as you would them."
-        )
+        pictures = counted(counts["previews"], "picture")
+        notes.append(f"{path.name} contains a small copy of {pictures}: share it as you would them.")
     for note in notes:
         say(note)
     return ScanSummary(name, dataset, counts["images"], len(plan.pending), counts["skipped"], len(plan.missing))

@@ -46,7 +46,7 @@ def plan_scan(connection: Connection | None, request: Request) -> Plan:
     """Without a connection, the plan for a new index."""
     listing, model = request.listing, request.model
     dataset = find_dataset(connection, request) if connection else None
-    dataset_row = {
+    dataset_row: dict[str, Any] = {
         "name": dataset["name"] if dataset else checked_name(request.dataset or listing.name, "--dataset"),
         "location": str(listing.location),
         "root": str(listing.root),

@@ -80,8 +80,8 @@ class Scanner:
                 for name, result, output in zip(self.settings.layers, results, outputs, strict=True):
                     result[list(inputs)] = output
                     # One NaN or infinity anywhere on the grid shows in the mean.
-                    for place, finite in zip(inputs, np.isfinite(output).all((1, 2)), strict=True):
-                        if not finite:
+                    for place in inputs:
+                        if not np.isfinite(result[place]).all():
                             pictures[place]["problem"] = f"the model gave NaN or infinity in {name}"
             advance(len(places))
 

@@ -36,7 +36,8 @@ class Page:
 
 def wrapped(text: str, size: int, width: float, most_lines: int, joint: str = " ") -> list[str]:
     """Lines that break at the joint, the last one shortened if it must be."""
-    pieces, lines = text.split(joint), []
+    pieces = text.split(joint)
+    lines: list[str] = []
     while pieces and len(lines) < most_lines - 1:
         count = 1
         while count < len(pieces) and text_width(joint.join(pieces[: count + 1]) + joint.strip(), size) <= width:

@@ -4,10 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import duckdb
-
 from actdb.errors import UserError
-from actdb.index.connection import Connection, literal, plain_message, records
+from actdb.index.connection import Connection, Refusal, as_sql, plain_message, records
 from actdb.render.sheet_files import templates
 from actdb.render.sheets import Sheet, SheetOptions
 
@@ -65,7 +63,7 @@ class Subject:
     def call(self, query: str, *required: Any, **named: Any) -> str:
         """SQL with its values written in, so that what a reader is shown is what ran."""
         named = named | {"scan": named.get("scan", self.scan["name"])}
-        arguments = [*map(sql_value, (self.unit, *required)), *(f"{k} := {sql_value(v)}" for k, v in named.items())]
+        arguments = [*map(as_sql, (self.unit, *required)), *(f"{k} := {as_sql(v)}" for k, v in named.items())]
         return f"FROM {query}({', '.join(arguments)})"
 
     def ask(self, title: str, text: str, sql: str, is_half: bool = False) -> Exhibit:
@@ -74,7 +72,7 @@ class Subject:
         try:
             exhibit.rows = records(self.connection, sql)
             exhibit.missing = "" if exhibit.rows else "The query gives no rows."
-        except duckdb.InvalidInputException as error:
+        except Refusal as error:
             exhibit.missing = plain_message(error)
         return exhibit
 
@@ -87,12 +85,6 @@ class Subject:
             except UserError as error:
                 exhibit.missing = str(error)
         return exhibit
-
-
-def sql_value(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(sql_value, value))}]"
-    return "NULL" if value is None else literal(value) if isinstance(value, str) else str(value)
 
 
 def figure(value: float | None, pattern: str = "") -> str:

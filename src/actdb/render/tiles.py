@@ -70,11 +70,11 @@ def image_keys(connection: Connection, rows: Sequence[Row]) -> list[int]:
         return [whole_number(row, "image_key") for row in rows]
     if "file_name" not in rows[0]:
         raise UserError(f"A sheet needs an image_key or file_name column. This query gives: {', '.join(rows[0])}.")
-    found = defaultdict(set)
+    found: dict[tuple[str | None, str], set[int]] = defaultdict(set)
     for scan, file_name, key in places.keys_of_files(connection, {str(row["file_name"]) for row in rows}):
         found[None, file_name].add(key)
         found[scan, file_name].add(key)
-    keys = []
+    keys: list[int] = []
     for row in rows:
         matches = found[row.get("scan"), str(row["file_name"])]
         if len(matches) != 1:

@@ -24,7 +24,8 @@ def make_demo_pictures(folder: Path, labels: Path) -> None:
     """The same bytes every time, so that a second demo finds nothing new."""
     folder.mkdir(parents=True, exist_ok=True)
     categories = sorted({category for boxes in BOXES.values() for category in boxes})
-    images, annotations = [], []
+    images: list[dict[str, object]] = []
+    annotations = []
     chance = random.Random(0)
     for source, boxes in BOXES.items():
         with (files("skimage") / "data" / source).open("rb") as file:

@@ -15,7 +15,7 @@ def page(connection: Connection, args: Args) -> Context:
     start = max(layers, key=lambda row: (row["scan"] == layers[0]["scan"], -row["grid_rows"]), default=None)
     panels = fetch_all(
         connection,
-        starters=start and most_selective(start),
+        starters=most_selective(start) if start else None,
         pairs=call(
             "known_bigrams", shape="capitalised", confirmed_only=runs[0]["is_confirmed"], k=14, run=runs[0]["run"]
         )

@@ -95,8 +95,8 @@ class InceptionV1(nn.Module):
             published = f"{module.replace('.', '_')}_pre_relu_conv.{kind}"
             if published not in tensors or tensors[published].shape != own.shape:
                 raise UserError(
-                    f"{file_name} does not hold InceptionV1's weights: it has no {published} of shape {list(own.shape)}. "
-                    "For another architecture, pass --model."
+                    f"{file_name} does not hold InceptionV1's weights: "
+                    f"it has no {published} of shape {list(own.shape)}. For another architecture, pass --model."
                 )
             state[name] = tensors[published]
         self.load_state_dict(state)

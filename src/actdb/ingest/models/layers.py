@@ -90,8 +90,10 @@ def survey(network: Network) -> Survey:
     outputs: list[tuple[str, int, tuple[int, ...], Place | None]] = []
 
     def seen(module: str, call: int, output: Tensor | None) -> None:
-        usable = output is not None and output.is_floating_point()
-        outputs.append((module, call, *((tuple(output.shape), tracker.places.get(output)) if usable else ((), None))))  # type: ignore[union-attr]
+        if output is not None and output.is_floating_point():
+            outputs.append((module, call, tuple(output.shape), tracker.places.get(output)))
+        else:
+            outputs.append((module, call, (), None))
 
     try:
         with torch.no_grad(), watching(modules, seen), tracker:

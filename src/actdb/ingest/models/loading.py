@@ -62,7 +62,7 @@ def read_tensors(path: Path) -> Mapping[str, Tensor]:
 
     try:
         is_safetensors = path.suffix.lower() == ".safetensors"
-        tensors = load_file(path) if is_safetensors else torch.load(path, map_location="cpu", weights_only=True)
+        tensors: Any = load_file(path) if is_safetensors else torch.load(path, map_location="cpu", weights_only=True)
         tensors = tensors.get("state_dict", tensors)
         return {name: tensor for name, tensor in tensors.items() if isinstance(tensor, Tensor)}
     except Exception:
@@ -83,7 +83,7 @@ def load_timm(model: Model) -> nn.Module:
     import timm
 
     try:
-        return timm.create_model(f"local-dir:{model.folder}", pretrained=True)  # type: ignore[no-any-return]
+        return timm.create_model(f"local-dir:{model.folder}", pretrained=True)
     except Exception as error:
         raise UserError(f"timm cannot load {model.source}: {str(error).splitlines()[0][:300]}") from error
 
@@ -111,7 +111,7 @@ def load_transformers(model: Model) -> nn.Module:
         raise UserError(f"transformers cannot load {model.source}: {str(error).splitlines()[0][:300]}") from error
     if missing := sorted(key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")):
         raise UserError(f"{model.source} lacks the weights {', '.join(missing[:3])}, which would be left random.")
-    return getattr(module, "vision_model", module)  # type: ignore[no-any-return]
+    return getattr(module, "vision_model", module)
 
 
 def own_preprocessing(module: nn.Module) -> Preprocessing:

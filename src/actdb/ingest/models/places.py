@@ -80,11 +80,9 @@ def follow(place: Place, name: str, source: Tensor, output: Tensor, args: Sequen
     if name in SLIDING and source.shape[-2:] != (1, 1):  # A gate on pooled values is spread back over the same grid.
         return slide(place, source, output, dict(zip(SLIDING[name], args, strict=False)) | kwargs)
     if name == "pad" and source.ndim == 4 and not place.channels_last and source.shape[2:] == place.grid.shape:
-        left, _, top, *_ = [*(args[1] if len(args) > 1 else kwargs["pad"]), 0, 0]
-        rows, cols = (
-            place.grid.rows.after(output.shape[2], padding=top),
-            place.grid.cols.after(output.shape[3], padding=left),
-        )
+        sides = [*(args[1] if len(args) > 1 else kwargs["pad"]), 0, 0]  # Left, right, top, bottom.
+        rows = place.grid.rows.after(output.shape[2], padding=sides[2])
+        cols = place.grid.cols.after(output.shape[3], padding=sides[0])
         return replace(place, grid=replace(place.grid, rows=rows, cols=cols))
     if name == "permute" and source.ndim == 4:
         order = kwargs.get("dims") or (args[1] if len(args) == 2 else args[1:])
