@@ -6,6 +6,9 @@ import pytest
 from hypothesis import settings
 from support import command
 
+from actdb.errors import UserError
+from actdb.ingest.bigrams.checkpoint import find_checkpoint
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -34,6 +37,14 @@ def shared():
 @pytest.fixture(scope="session")
 def weights(shared):
     return shared / "inceptionv1" / "google2015.safetensors"
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    try:
+        return find_checkpoint("gpt2")
+    except UserError as error:
+        pytest.fail(str(error)) if os.environ.get("CI") else pytest.skip("needs GPT-2 from the Hugging Face hub")
 
 
 @pytest.fixture(scope="session")

@@ -267,6 +267,9 @@ def test_phrases_are_split_exactly_replaced_when_edited_and_dropped(model, db, t
     file = tmp_path / "names.txt"
     file.write_text("ab cd\nef gh\nij kl\none too long\n")
     name = ingest_phrases(file, model=str(model), db=db)
+    (tmp_path / "names.csv").write_text("ab ef\ngh cd\n")
+    with pytest.raises(UserError, match=r"came from .*names\.txt"):
+        ingest_phrases(tmp_path / "names.csv", model=str(model), db=db)
     assert "Left out 1 phrase not of two tokens: 'one too long'" in capsys.readouterr().err
     assert value(db, "SELECT max(abs(bias + direct + list_sum(heads) - activation)) FROM phrase_activations") < 1e-4
     texts = {row["text"]: row["is_known"] for row in rows(db, "FROM phrases")}

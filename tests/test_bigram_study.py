@@ -1,27 +1,16 @@
 """The known-bigrams study on the real GPT-2, against its printed list and against float64 reference values."""
 
 import csv
-import os
 
 import pytest
 from bigram_support import rows, value
 from support import shell
 
-from actdb.errors import UserError
-from actdb.ingest.bigrams.checkpoint import find_checkpoint
 from actdb.ingest.bigrams.phrases import ingest_phrases
 from actdb.ingest.bigrams.runs import ingest_bigrams
 from actdb.ingest.bigrams.settings import BigramSettings
 
 TERMS = ["margin", "self_margin", "head_term", "direct_term", "contribution"]
-
-
-@pytest.fixture(scope="module")
-def gpt2():
-    try:
-        return find_checkpoint("gpt2")
-    except UserError as error:
-        pytest.fail(str(error)) if os.environ.get("CI") else pytest.skip("needs GPT-2 from the Hugging Face hub")
 
 
 @pytest.fixture(scope="module")

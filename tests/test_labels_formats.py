@@ -163,6 +163,11 @@ def test_yolo_names_stay_text_and_keypoints_are_no_polygon(tmp_path):
         """,image,label\n0,a.jpg,['cat']\n1,b.jpg,"['cat', 'dog']"\n""",
         "filename, cat, dog, seen by\na.jpg, 1, 0.0, me\nb.jpg, yes, TRUE,\nc.jpg,,,\n",
         "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,1,9,9\nb.jpg,cat,1,1,9,9\nb.jpg,dog,1,1,9,9\n",
+        "file,label,label 2\na.jpg,cat,\nb.jpg,cat,dog\n",
+        "file,label1,label2\na.jpg,cat\nb.jpg,dog,cat\nTotal,2,1\n",
+        "file,cat,dog\na.jpg,Y,n\nb.jpg,x,x\n",
+        "file,label\na.jpg,\"('cat',)\"\nb.jpg,\"{'cat', 'dog'}\"\n",
+        "ImageID,LabelName,Confidence\na,cat,1\na,dog,0\nb,cat,1\nb,dog,1\n",
     ],
 )
 def test_tables(tmp_path, text):
@@ -177,6 +182,16 @@ def test_a_comma_within_one_label_and_an_empty_flag(tmp_path):
     add_dataset(db, tmp_path, {"a.jpg": (9, 9)})
     ingest_labels(tmp_path / "flags.csv", db=db)
     assert {row["category"]: row["is_present"] for row in rows(db, "FROM label_checks")} == {"cat": True, "fox": False}
+
+
+def test_a_row_that_says_absent_is_a_check_and_fractions_are_no_place(tmp_path):
+    db, table = tmp_path / "index.duckdb", "file,label,present\na.jpg,cat,0\nb.jpg,dog,1\n"
+    write(tmp_path, {"a.csv": table, "a.json": coco_text({"bbox": [0.1, 0.1, 0.4, 0.4]})})
+    add_dataset(db, tmp_path, {"a.jpg": (9, 9)})
+    ingest_labels(tmp_path / "a.csv", db=db)
+    assert rows(db, "SELECT category, is_present FROM label_checks") == [{"category": "cat", "is_present": False}]
+    ingest_labels(tmp_path / "a.json", db=db)
+    assert rows(db, "SELECT is_located FROM label_checks WHERE is_present") == [{"is_located": False}]
 
 
 def test_a_slip_in_a_category_is_pointed_out(tmp_path):
@@ -203,6 +218,10 @@ def coco_text(annotation=None, **sections):
         ("a.csv", "file,width,height\na.jpg,4,3\n", 'no column is called "label"'),
         ("a.csv", "file,animal,blurred\na.jpg,cat,0\n", 'no column is called "label"'),
         ("a.csv", "file,cat,dog\na.jpg,1,0\nb.jpg,0,1\nc.jpg,-1,0", "line 4 has '-1' under 'cat'"),
+        ("a.csv", "file,labels,,\na.jpg,cat,dog,\n", "line 2 has more cells"),
+        ("a.csv", "file,cat\na.jpg,1\nb.jpg,0\nc.jpg,maybe", "line 4 has 'maybe' under 'cat'"),
+        ("a.csv", "file,label\na.jpg,cat\nb.jpg;dog\n", "line 3 does not part its cells with ','"),
+        ("a.csv", "file,label,confidence\na.jpg,cat,0\nb.jpg,cat,0.4\n", "line 3 has '0.4' under 'confidence'"),
         ("a.csv", "file\na.jpg\n", "needs a column of files and one of labels"),
         ("a.csv", "file,label\n", "no row"),
         ("a.csv", "file,label\nz.jpg,cat\n", "none of its pictures .* names 'z.jpg'.* like 'a.jpg'"),

@@ -107,7 +107,7 @@ def test_the_study_reports_every_table_and_says_why_it_cannot_compare(studied):
         f"{LUCENT} on 18 images of val2017",
         "The weights are not inception5h",
         f"99th percentile{summary['p99_max']:,.{int(summary['p99_max'] < 1000)}f}",
-        "all images|33.3%|",
+        "all checked|33.3%|",
         "1 of 528|mixed4d:474|+0.209|",
         "1 of 256|mixed5a:236|+0.115|",
         "square|16|155.6|",
@@ -249,13 +249,20 @@ def test_a_report_takes_any_labels_as_text(tmp_path):
     unit = f"{column(db, 'SELECT layer FROM layers')[0]}:1"
     assert "this unit prefers" in actdb.report(unit, tmp_path / "a.html", db=db).read_text()
     page = actdb.report(unit, tmp_path / "b.html", groups=odd, db=db).read_text()
-    assert "<script" not in page and f"hold none of: {odd}." in words(page) and "all images|50.0%|50.0%" in words(page)
+    assert "<script" not in page and f"hold none of: {odd}." in words(page) and "all checked|50.0%|50.0%" in words(page)
     with pytest.raises(UserError, match="Nearest: plain"):
         actdb.report(unit, tmp_path / "b.html", groups=["plane"], db=db)
     assert (tmp_path / "b.html").read_text() == page
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_a_report_says_when_only_some_images_are_labelled(tmp_path):
+    (tmp_path / "labels.csv").write_text("file,label\n000.png,cat\n001.png,dog\n")
+    tiny.scan(tiny.noise_folder(tmp_path / "noise", range(5)), tmp_path / "i.duckdb", labels=tmp_path / "labels.csv")
+    page = actdb.report("second:1", tmp_path / "report.html", db=tmp_path / "i.duckdb")
+    assert "Only 2 of the 5 images are labelled" in words(page.read_text())
+
+
 def test_the_report_stands_alone_and_fits_a_phone(studied):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -185,6 +185,7 @@ def test_value_histogram_agrees_with_numpy(world, pole):
     edges = np.histogram_bin_edges(values, 12)
     members = {"cat": world.has("Cat"), "kite": world.has("kite")}
     members["none of these"] = world.knows("Cat", "kite") & ~world.has("Cat", "kite")
+    members["unknown"] = ~np.any(list(members.values()), axis=0)
     for groups, labelled in ((["cat", "kite"], members), ([], {"all images": np.full(240, True)})):
         rows = world.ask("value_histogram", unit="conv:1", groups=groups, bins=12, pole=pole)
         expected = [(label, n) for label, mask in labelled.items() for n in np.histogram(values[mask], edges)[0]]

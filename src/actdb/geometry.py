@@ -26,6 +26,10 @@ class Preprocessing:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     rounding: Literal["torchvision", "transformers", "nearest"] = "torchvision"
 
+    def __post_init__(self) -> None:
+        if isinstance(self.crop, int):
+            object.__setattr__(self, "crop", (self.crop, self.crop))
+
     def resized_size(self, size: Size) -> Size:
         if not isinstance(self.resize, int):
             return self.resize[0], self.resize[1]

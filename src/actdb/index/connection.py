@@ -49,6 +49,11 @@ def running_ingest(path: Path) -> str | None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[Connection]:
+    if not path.exists() and any(parts_folder(path).glob("*/*/*.json")):
+        raise UserError(
+            f"There is no index at {path} yet: its first ingest has not finished. If that has stopped, run it again, "
+            f"or delete {parts_folder(path).name} to discard its work."
+        )
     if not path.exists():
         raise UserError(f"There is no index at {path}. Name one with --db, or make one with `actdb ingest`.")
     with connect(path, read_only=True) as connection, plain_errors():

@@ -36,7 +36,7 @@ def exclusive(path: Path) -> Iterator[None]:
         yield
     except (UserError, OSError, KeyboardInterrupt):
         if any(folder.glob("*/*/*.json")):
-            say(f"Finished work is kept in {folder.name}. The same command carries on from there.")
+            say(f"Finished work is kept in {folder.name}. The ingest that made it carries on there when run again.")
         raise
     finally:
         (folder / "pid").unlink(missing_ok=True)

@@ -182,6 +182,9 @@ def check_binds(connection: Connection, query: SavedQuery) -> None:
         with connection.cursor() as aside:  # An error would end the transaction.
             make(aside, quoted, query.parameters, prefix)
     except duckdb.BinderException as error:
+        if "VARCHAR" in str(error) and (as_text := [p.name for p in query.parameters if p.type == "VARCHAR"]):
+            hint = f"A parameter is text unless it is declared, as by --param '{as_text[-1]} DOUBLE'."
+            raise UserError(f"{plain_message(error)}\n{hint}") from None
         # That check takes parameters for columns, and so wants them grouped by. A prepared statement does not.
         if not re.search(r'column "\$\w+" must appear', str(error)):
             raise

@@ -51,6 +51,8 @@ def batches(cursor: Connection) -> Iterator[list[tuple[Any, ...]]]:
 
 
 def ask(connection: Connection, name_or_sql: str, params: Mapping[str, Any] | None = None) -> Result:
+    if not isinstance(name_or_sql, str):
+        raise UserError(f"Give a saved query's name or SQL, not a {type(name_or_sql).__name__}.")
     name = name_or_sql.strip().lower()
     if NAME.fullmatch(name):
         return Result(connection, *find_query(connection, name).call(params or {}))
@@ -93,6 +95,8 @@ def check_statements(statements: list[Any], params: Mapping[str, Any]) -> None:
     if not statements:
         raise UserError("Give a saved query's name or some SQL.")
     for statement in statements:
+        if statement.type.name in ("INSERT", "UPDATE", "DELETE"):
+            raise UserError(f"Queries are read-only, so {statement.type.name} is refused.")
         if statement.type.name in WRITES_ELSEWHERE:
             raise UserError(f"Queries only read, so {statement.type.name} is refused. To write a result, use -o FILE.")
     wanted = {name.lower() for name in statements[-1].named_parameters}

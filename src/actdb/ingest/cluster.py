@@ -1,5 +1,6 @@
 """Running a job's shards on Dask distributed, which does all the scheduling and redoes a lost worker's shard."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -61,6 +62,7 @@ def on_cluster(address: str, must_see: Path) -> Executor:
 def connect(address: str) -> Any:
     from distributed import Client
 
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # It logs a lost scheduler as tracebacks.
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError):

@@ -61,7 +61,7 @@ def ingest_images(
     labels_path = Path(labels).expanduser() if labels else None
     with exclusive(path):
         listing = list_pictures(pictures)
-        layer_names = [layers] if isinstance(layers, str) else layers
+        layer_names = [layers] if isinstance(layers, str) else list(map(str, layers))
         request = Request(
             listing, identify(model, weights, preprocessing), layer_names, dataset, scan, previews, probe, prune
         )

@@ -152,8 +152,8 @@ def find_dataset(connection: Connection, request: Request) -> dict[str, Any] | N
             return dataset
     if candidates and candidates[0]["name"] == name:
         raise UserError(
-            f"The dataset {name} is {candidates[0]['location']}, and {listing.location} holds other pictures. "
-            "Give these their own name with --dataset."
+            f"The dataset {name} is {candidates[0]['location']}, and {listing.location} holds other pictures, "
+            "or has them under other paths. Give these a new name with --dataset."
         )
     return None
 

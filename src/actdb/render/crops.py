@@ -150,12 +150,13 @@ def mark(picture: Image.Image, tile: Tile, frame: Frame, style: TileStyle, objec
     if style.whole and style.boxes:
         for item in objects:
             draw.rectangle(box_on(frame, item), outline=BOX_COLOUR, width=line)
-        for item in objects:
-            name_box(draw, box_on(frame, item), item.category, max(9, style.size // 36))
     if style.outline and tile.peak:
         for item in objects:
             if item.covers(*tile.peak):
                 outline(picture, item, frame, line + 1)
+    if style.whole and style.boxes:
+        for item in objects:
+            name_box(draw, box_on(frame, item), item.category, max(9, style.size // 36))
     if tile.peak and (style.whole or style.outline):
         (x, y), radius = frame.point(*tile.peak), max(4, style.size / 36)
         draw.circle((x, y), radius + 1, outline="white", width=line + 3)

@@ -42,7 +42,7 @@ def draw_histogram_chart(rows: list[dict[str, Any]], title: str, subtitle: str) 
     draw_text(draw, MARGIN, 62, shortened(subtitle, SMALL, WIDTH - 2 * MARGIN), SMALL, GREY)
     for place, (label, bars) in enumerate(panels.items()):
         floor = HEADER + PANEL * (place + 1)
-        colour = REST if label == "none of these" else COLOURS[place % len(COLOURS)]
+        colour = REST if label in ("none of these", "unknown") else COLOURS[place % len(COLOURS)]
         end = draw_text(draw, LEFT, floor - BARS - 10, shortened(label, TEXT, 600), TEXT, INK)
         draw_text(draw, end + 10, floor - BARS - 10, counted(round(totals[label]), "image"), SMALL, GREY)
         for tick in ticks(low, high, 10):

@@ -61,9 +61,16 @@ def report_page(
         sections.attributions(subject, chosen),
         beside_published,
     ]
+    [dataset] = records(connection, "FROM datasets WHERE dataset = ?", [subject.scan["dataset"]])
     page = templates().get_template("report.html")
     text = page.render(
-        subject=subject, summary=summary, sections=parts, verdict=verdict, figure=figure, version=VERSION
+        subject=subject,
+        dataset=dataset,
+        summary=summary,
+        sections=parts,
+        verdict=verdict,
+        figure=figure,
+        version=VERSION,
     )
     left_out = [f'"{part.title}" is empty. {part.missing}' for part in parts[:-1] if part.missing]
     return text, left_out + [verdict] * (subject.scan["is_inception5h"] is not None)

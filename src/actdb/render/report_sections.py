@@ -1,6 +1,7 @@
 """The sections of a unit's report: the cars-and-animals study, and the questions that follow from it."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -68,7 +69,8 @@ def labels(subject: Subject, groups: Groups) -> Section:
         return Section("labels", title, "", missing=reason if groups.has_labels else NO_LABELS)
     shares = subject.ask(
         "Label shares",
-        "The share of the top images that hold each group. Groups may overlap. The last row is what chance gives.",
+        "The share of the top images that hold each group, among those checked for it. Groups may overlap. The last "
+        "row is what chance gives.",
         subject.call("label_shares", list(groups.members)),
     )
     by_size: dict[str, Row] = {}
@@ -77,7 +79,7 @@ def labels(subject: Subject, groups: Groups) -> Section:
     # Past the number of images, a top is all of them.
     sizes = {f"top {row['k']}" for row in shares.rows if row["k"] < row["checked_images"]}
     table = [{"among": size} | row for size, row in by_size.items() if size in sizes]
-    table.append({"among": "all images"} | {f"of {row['label']}": row["base_rate"] for row in shares.rows})
+    table.append({"among": "all checked"} | {f"of {row['label']}": row["base_rate"] for row in shares.rows})
     columns = {row["label"]: barred(f"of {row['label']}", ".1%", 1) for row in shares.rows}
     shares.tabulate({"": words("among")} | columns, table)
 
@@ -92,12 +94,13 @@ def labels(subject: Subject, groups: Groups) -> Section:
     ]
     under = subject.ask(
         "What is under the peak",
-        "An object in the picture need not be what the unit fired on. Of the top 200 peaks, the share that lie on each "
-        "category, beside the share that its area alone would give.",
+        "An object in the picture need not be what the unit fired on. Of the top 200 peaks in which a category's place "
+        "is known, the share that lie on it, beside the share that its area alone would give.",
         subject.call("categories_under_peak") + " LIMIT 6",
     ).tabulate(
         {
             "category": words("category"),
+            "of": number("images"),
             "peaks on it": barred("peak_share", ".1%", beside="area_share"),
             "by area alone": barred("area_share", ".1%", beside="peak_share"),
             "ratio": number("lift", ".1f"),
@@ -275,7 +278,8 @@ def probes(subject: Subject) -> Section:
             best += "\nQUALIFY rank = min(rank) OVER (PARTITION BY categories[1]) ORDER BY rank LIMIT 16"
             exhibits.append(subject.draw("The strongest of each", "", best, whole=True, tile=128, columns=8))
     if not exhibits:
-        missing = "No probe set was scanned with this model. Add the line drawings with `actdb ingest shapes`."
+        command = f"actdb ingest shapes --scan {shlex.quote(subject.scan['name'])}"
+        missing = f"No probe set was scanned with this model. Add the line drawings with `{command}`."
         return Section("probes", "Probes", "", missing=missing)
     text = (
         "Pictures chosen to test a guess. A percentile places the mean among this scan's images: near 100 for a max is "

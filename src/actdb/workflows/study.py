@@ -10,7 +10,8 @@ from pathlib import Path
 
 from actdb.errors import UserError, require_extra
 from actdb.files import cache_folder, replacing
-from actdb.index.connection import index_path
+from actdb.index.connection import index_path, reading
+from actdb.index.questions import ask
 from actdb.ingest.attributions import ingest_attributions
 from actdb.ingest.downloads import INCEPTION5H, Download, fetch
 from actdb.ingest.images import ingest_images
@@ -75,6 +76,9 @@ def study(
         device=device,
         db=index,
     )
+    with reading(index) as connection:  # A mistyped group should not wait for the other ingests.
+        if groups:
+            ask(connection, "label_shares", {"unit": unit, "groups": groups, "scan": scanned.scan}).run()
     ingest_weights(scan=scanned.scan, weights=weights, db=index)
     ingest_shapes(scan=scanned.scan, weights=weights, device=device, db=index)
     if attributions:
@@ -90,7 +94,8 @@ def checked_layer(unit: str, weights: Place) -> str:
     layer = model.layer_name(given)
     if not channel.strip().isdecimal() or all(c.place_of(layer, int(channel)) is None for c in convolutions(model)):
         raise UserError(
-            f"InceptionV1 has no unit {unit!r}. Write LAYER:CHANNEL, such as 4e:55; `actdb layers` lists them."
+            f"InceptionV1 has no unit {unit!r}. "
+            "`actdb layers inceptionv1` lists the layers and their channels; write LAYER:CHANNEL, as in 4e:55."
         )
     return layer
 

@@ -36,6 +36,8 @@ def page(connection: Connection, args: Args) -> Context:
     named = [row for row in layers if row["layer"].lower() in (spelled, f"mixed{spelled}")]
     if is_unit and layers and (named or not runs or not name.isdecimal()):
         return {"redirect": ("unit", {"unit": text, "scan": (named or layers)[0]["scan"]})}
+    if text.isascii() and text.isdecimal() and len(layers) == 1 and len(text) < 6 and int(text) < layers[0]["channels"]:
+        return {"redirect": ("unit", {"unit": f"{layers[0]['layer']}:{text}", "scan": layers[0]["scan"]})}
     if named:
         return {"redirect": ("layer", {"layer": named[0]["layer"], "scan": named[0]["scan"]})}
 

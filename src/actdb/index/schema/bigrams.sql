@@ -97,6 +97,7 @@ CREATE TABLE _actdb_store.phrase_lists (
     list_id INTEGER NOT NULL,
     name VARCHAR NOT NULL,
     model_id INTEGER NOT NULL,
+    location VARCHAR,  -- the file; NULL for the list that ships with actdb
     fingerprint VARCHAR NOT NULL,  -- of the phrases as they were read, and the context
     context VARCHAR NOT NULL,
     versions JSON NOT NULL,

@@ -23,6 +23,7 @@ ANSWERS = {
 LABELS = KINDS | ANSWERS
 LABEL_HEADINGS = {*KINDS, "knownunknown", "knownorunknown", "label", "status", "class"}
 BULLET = re.compile(r"^([-*•–]|\d{1,4}[.)]) ")
+TRAILING_COMMENT = re.compile(" # .*")
 QUOTED = re.compile(r"""^["'“‘](.*)["'”’]$""")
 
 # A line's number, and its cells.
@@ -83,7 +84,7 @@ def split_rows(text: str) -> list[Row]:
 
 def tidy(cell: str) -> str:
     visible = "".join(letter for letter in unicodedata.normalize("NFC", cell) if unicodedata.category(letter) != "Cf")
-    return QUOTED.sub(r"\1", BULLET.sub("", " ".join(visible.split()))).strip()
+    return QUOTED.sub(r"\1", BULLET.sub("", TRAILING_COMMENT.sub("", " ".join(visible.split()))).strip("*")).strip()
 
 
 def heading(cell: str) -> str:
@@ -97,7 +98,7 @@ def label(cell: str) -> str:
 
 def is_header(row: Row) -> bool:
     words = [heading(cell) for cell in row[1] if cell]
-    return len(words) > 1 and any(word in PHRASE_HEADINGS for word in words)
+    return len(words) > 1 and (any(word in PHRASE_HEADINGS for word in words) or sorted(words) == ["known", "unknown"])
 
 
 def list_entries(rows: list[Row]) -> Iterator[Entry]:
@@ -121,6 +122,12 @@ def table_entries(rows: list[Row]) -> Iterator[Entry]:
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
     header, body = split_header(rows)
     words = [heading(cell).removeprefix("is") for cell in header]
+    if not body:
+        raise UserError("it has one row of several columns. Write one phrase a line, with any labels under a header.")
+    if sorted(words) == ["known", "unknown"]:  # A column of phrases under each.
+        for line, cells in body:
+            yield from ((line, cell, KINDS[word]) for word, cell in zip(words, cells, strict=True) if cell)
+        return
     columns = [[label(cells[place]) for _, cells in body] for place in range(width)]
     label_column = find_labels(words, columns)
     phrase_column = find_phrases(words, columns, label_column)
@@ -160,6 +167,7 @@ def find_labels(words: list[str], columns: list[list[str]]) -> int:
         >= len(cells)
     ]
     found = [place for place in labelled if words[place] in LABEL_HEADINGS] or labelled
+    found = found or [place for place, word in enumerate(words) if word == "known"]  # Its bad cells are named later.
     if len(found) != 1:
         raise UserError(
             f"it has several columns, and {'more than one' if found else 'none'} says known or unknown. "

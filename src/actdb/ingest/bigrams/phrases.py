@@ -41,6 +41,7 @@ def ingest_phrases(
 ) -> str:
     """Store every layer-0 neuron's activation on each phrase, and its shares. Returns the list's name."""
     source = DEFAULT_PHRASES if file is None else Path(file)
+    location, is_named = None if file is None else str(source.resolve()), name is not None
     phrases = read_phrases(source)
     path = index_path(db)
     with exclusive(path):
@@ -56,6 +57,11 @@ def ingest_phrases(
         if earlier and earlier["fingerprint"] == content:
             say(f"Phrase list {name} is already in {path.name}.")
             return name
+        if earlier and earlier["location"] != location and not is_named:
+            raise UserError(
+                f"Phrase list {name} came from {earlier['location'] or 'actdb itself'}. "
+                "Pass --name: another to keep both, or that one to replace it."
+            )
 
         say(f"Loading {checkpoint.name}.")
         from actdb.ingest.bigrams.model import LanguageModel
@@ -67,7 +73,8 @@ def ingest_phrases(
             job = phrase_job(loaded, loaded.context_ids(context), known, others, not unknown, has_model)
             parts = Parts(path, f"phrases {name}", [content, checkpoint.name, checkpoint.weights_sha256])
             done = runner.run(job, parts)
-        row = {"name": name, "fingerprint": content, "context": loaded.context_text(context), "versions": versions()}
+        row = {"name": name, "location": location, "fingerprint": content}
+        row |= {"context": loaded.context_text(context), "versions": versions()}
         with writing(path, create=True) as connection:
             publish_phrase_list(connection, checkpoint.name, row, files_by_table(done))
         parts.discard()

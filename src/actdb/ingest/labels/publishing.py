@@ -83,12 +83,15 @@ def publish(connection: Connection, dataset_id: int, labels: Labels, source: str
     lines = [
         f"{'Replaced the labels' if name in names else 'Labels'} from {name} ({reading.format}): "
         f"{counted(len(labelled), 'image')}, {counted(len(groups), 'category', 'categories')}{objects}{masks}.",
+        f"Categories: {', '.join(map(repr, list(groups)[:5])) or 'none'}{' and more' * (len(groups) > 5)}.",
         f"Listed there but not in the dataset: {reading.listed - len(labelled):,}. "
         f"In the dataset but not labelled there: {len(pictures) - len(labelled):,}.",
         *reading.notes,
     ]
     for kind, example in writer.examples.items():
         lines.append(REMARKS[kind].format(counted(writer.counts[kind], "picture"), example))
+    if fractions := writer.counts["fractions"]:
+        lines.append(f"Left out {counted(fractions, 'box', 'boxes')} within the first pixel. COCO's are not fractions.")
     if source is None and name not in names and labels.location.name in names:
         lines.append(
             f"Another source is called {labels.location.name}, and both are kept. "
@@ -123,6 +126,10 @@ class Writer:
                 unlocated.add(category)
                 continue
             (x, y, width, height), mask = placed
+            if 0 < width < 1 and 0 < height < 1 and max(x, y) < 1 and not entry.in_fractions:
+                unlocated.add(category)
+                self.counts["fractions"] += 1
+                continue
             outside |= x > picture.width or y > picture.height or x + width < 0 or y + height < 0
             pixels = None if mask is None else pixel_count(mask)
             self.rows["objects"].append((*keys, category, x, y, width, height, shape.is_crowd, pixels, mask))

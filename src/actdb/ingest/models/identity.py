@@ -49,6 +49,8 @@ def identify(
 ) -> Model:
     """`model` is a built-in name, a hub name, a folder, `package.module:factory` or an nn.Module."""
     require_extra("ingest", "torch", "onnxruntime", "safetensors", "pooch")
+    if not isinstance(preprocessing, Preprocessing | None):
+        raise UserError("preprocessing must be an actdb.Preprocessing: peaks cannot be mapped back through a function.")
     weights_file = Path(weights).expanduser().resolve() if weights else None
     if weights_file and not weights_file.is_file():
         raise UserError(f"There is no weights file at {weights_file}.")

@@ -22,12 +22,12 @@ CREATE OR REPLACE MACRO _actdb_store.find_unit(unit, scan) AS _actdb_store.find_
 
 CREATE OR REPLACE MACRO _actdb_store.why_no_layer(layer, scan) AS coalesce(
     'Say which scan: ' || _actdb_store.scans_with_layer()[concat(scan, '/', lower(trim(layer)))]
-        || '. Pass scan, or choose one with `actdb default NAME`.',
+        || '. Pass scan (--scan, where a command has it), or choose one with `actdb default NAME`.',
     'Unknown ' || CASE WHEN NOT list_contains(_actdb_store.scan_names(), scan) THEN 'scan ''' || scan ELSE concat('layer ''', layer) END
         || '''. Nearest: ' || _actdb_store.nearest(
             CASE WHEN NOT list_contains(_actdb_store.scan_names(), scan) THEN scan ELSE concat(layer) END,
             coalesce(_actdb_store.layer_names()[concat(scan)], _actdb_store.scan_names())
-        ) || '.',
+        ) || '. Only what `actdb ingest images` scanned is here.',
     'This index has no scan of images. Make one with `actdb ingest images`.'
 );
 
@@ -46,7 +46,8 @@ END;
 
 CREATE OR REPLACE MACRO _actdb_store.check_known(names, known) AS coalesce([
     CASE WHEN list_contains(known, lower(trim(n))) THEN 1 ELSE error(coalesce(
-        concat('Unknown category ''', n, '''. Nearest: ') || _actdb_store.nearest(concat(n), known) || '.',
+        concat('Unknown category ''', n, '''. ', CASE WHEN contains(n, '/') THEN 'Here, list several with commas. ' END, 'Nearest: ')
+            || _actdb_store.nearest(concat(n), known) || '.',
         'This scan''s images have no labels. Add them with `actdb ingest labels`.'
     )) END FOR n IN names
 ][1], 1);

@@ -5,14 +5,17 @@ CREATE OR REPLACE MACRO _actdb_store.check_probe(layer_id, probe) AS CASE
     ELSE error(coalesce(
         coalesce('No labelled scan ''' || probe || ''' has this model and layer.', 'Say which probe.') || ' Pass probe, one of: '
             || array_to_string([name FOR name IN map_keys(_actdb_store.probe_layers()[layer_id]) IF name <> ''], ', ') || '.',
-        'No labelled probe was scanned with this model and layer. Add one with `actdb ingest shapes`, '
+        'No labelled probe was scanned with the same model, weights and layer as this scan; `actdb info` lists them. Add one with `actdb ingest shapes`, '
             || 'or `actdb ingest images DIR --labels PATH --probe`.'
     ))
 END;
 
-CREATE OR REPLACE MACRO _actdb_store.check_attributed(unit, layer_id) AS CASE
+CREATE OR REPLACE MACRO _actdb_store.check_attributed(unit, scan, layer_id) AS CASE
     WHEN layer_id IS NULL OR list_contains(_actdb_store.attributed_channels()[layer_id], _actdb_store.channel_of(unit)) THEN 1
-    ELSE error(concat(unit, ' has no attributions in this scan. Add them with `actdb ingest attributions --unit ', unit, '`.'))
+    ELSE error(concat(
+        unit, ' has no attributions in this scan. Add them with `actdb ingest attributions --unit ', unit,
+        ' --scan ' || _actdb_store.shell_word(scan), '`.'
+    ))
 END;
 
 -- One row for each input of a unit that has attributions.
@@ -20,7 +23,7 @@ CREATE OR REPLACE MACRO _actdb_store.attributed_inputs(unit, scan) AS TABLE
 SELECT
     l.scan, u.source_layer AS layer, w.channel, w.weight, rank() OVER (ORDER BY w.weight DESC) AS weight_rank,
     len(u.weights) AS out_of, u.branch, u.through, n.note
-FROM range(_actdb_store.check_unit(unit, scan) * _actdb_store.check_attributed(unit, _actdb_store.find_unit(unit, scan).layer_id)) checked,
+FROM range(_actdb_store.check_unit(unit, scan) * _actdb_store.check_attributed(unit, scan, _actdb_store.find_unit(unit, scan).layer_id)) checked,
     _actdb_store.attributed_units u
 JOIN _actdb_store.layer_details l USING (layer_id)
 CROSS JOIN LATERAL (SELECT unnest(u.weights) AS weight, unnest(range(len(u.weights)))::INTEGER AS channel) w

@@ -1,7 +1,8 @@
 -- A histogram of a unit's peak values, split by label. `actdb sheet` draws it.
 --
 -- Every label has the same bins, empty ones too. A bin holds its bin_low, and the last its bin_high as well. share is
--- of the label's images. Groups may overlap, and 'none of these' holds the images known to be in none.
+-- of the label's images. Groups may overlap, and 'none of these' holds the images known to be in none. Any image that
+-- is left, because it was not checked for every group, is under 'unknown'.
 -- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
 -- @param groups VARCHAR[] = []: each a category, or several joined by slashes; with none, all images together
 -- @param bins BIGINT = 30: how many bins
@@ -9,18 +10,16 @@
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH peaks AS (SELECT p.image_key, p.value::DOUBLE AS value FROM _actdb_store.unit_peaks(unit, pole, scan) p), axis AS (
     SELECT min(value) AS low, coalesce(nullif(max(value), low), low + 1) AS high FROM peaks
+), members AS (
+    SELECT m.place, m.image_key FROM _actdb_store.group_members(groups, _actdb_store.find_unit(unit, scan).dataset_id) m WHERE m.is_member
+), counted AS (
+    SELECT m.place, least(floor((p.value - axis.low) * bins / (axis.high - axis.low)), bins - 1)::BIGINT AS bin, count(*) AS images
+    FROM axis, peaks p LEFT JOIN members m USING (image_key)
+    GROUP BY ALL
 ), labels AS (
     SELECT g.place, g.label FROM _actdb_store.named_groups(groups, _actdb_store.find_unit(unit, scan).dataset_id) g
     UNION ALL
-    SELECT 0, 'all images' WHERE coalesce(len(groups), 0) = 0
-), counted AS (
-    SELECT m.place, least(floor((p.value - axis.low) * bins / (axis.high - axis.low)), bins - 1)::BIGINT AS bin, count(*) AS images
-    FROM axis, peaks p JOIN (
-        SELECT m.place, m.image_key FROM _actdb_store.group_members(groups, _actdb_store.find_unit(unit, scan).dataset_id) m WHERE m.is_member
-        UNION ALL
-        SELECT 0, image_key FROM peaks WHERE coalesce(len(groups), 0) = 0
-    ) m USING (image_key)
-    GROUP BY ALL
+    SELECT DISTINCT place, CASE WHEN len(groups) > 0 THEN 'unknown' ELSE 'all images' END FROM counted WHERE place IS NULL
 )
 SELECT
     u.scan, u.layer, u.channel, lower(pole) AS pole, l.label, b.bin + 1 AS bin,
@@ -34,6 +33,6 @@ FROM range(
 ) b(bin)
 CROSS JOIN axis
 CROSS JOIN labels l
-LEFT JOIN counted c ON c.place = l.place AND c.bin = b.bin
+LEFT JOIN counted c ON c.place IS NOT DISTINCT FROM l.place AND c.bin = b.bin
 JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)
-ORDER BY l.place, b.bin
+ORDER BY l.place NULLS LAST, b.bin

@@ -1,0 +1,124 @@
+"""Finding the separator, the header and the rows of a table of files, however a spreadsheet saved it."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from actdb.errors import UserError
+
+Row = tuple[int, list[str]]  # A line's number and its cells.
+
+HEADER_WITHIN_ROWS = 50
+SUFFIX = r"\.(jpe?g|png|webp|avif|tiff?|bmp|gif)"
+PICTURE = re.compile(rf"{SUFFIX}$", re.IGNORECASE)
+RUN_ON = re.compile(rf"{SUFFIX}[\s,;|](?!.*{SUFFIX}$)", re.IGNORECASE)
+# Column names without their case, spaces and punctuation. Of each kind, the earliest pattern that fits is taken.
+FILE_COLUMNS = (
+    "(image|img|picture|photo|file|rel|relative)?(file)?paths?",
+    "(image|img)?file(name)?s?",
+    "(image|img|picture|photo)(name)?s?|fname",
+    "(image|img|picture|photo|file)id",
+    "name",
+    "id",
+)
+LABEL_COLUMNS = (
+    "(label|class|category)names?",
+    "labels?|class(es)?|categor(y|ies)",
+    "tags?|choices?|target|species|breed",
+    "(label|class|category)(id|index|idx)",
+    "(label|class|category|tag)1",
+)
+
+
+@dataclass
+class Layout:
+    separator: str
+    first_line: int
+    header: list[str]  # Blank names if the file has no header.
+    file_column: int
+    other_columns: list[int]
+
+
+def rows_of(path: Path, separator: str, *, strict: bool = True) -> Iterator[Row]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        # Spaces after a closing quote are all that the strict reader would otherwise refuse in a sound file.
+        lines = (re.sub(r'" +(?=[,;\t\r\n]|$)', '"', line) for line in file)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        line = 1
+        try:
+            for row in reader:
+                if any(cells := [cell.strip() for cell in row]):
+                    yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise UserError(f"line {line} has a quote out of place or an endless cell ({error}).") from None
+
+
+def find_layout(path: Path) -> Layout:
+    """The header is the first row that names a column of files. Failing that, two columns explain themselves."""
+    tops: dict[str, list[Row]] = {}
+    for separator in ",;\t|":
+        tops[separator] = []
+        with suppress(UserError):  # Split the wrong way, a sound file may not be.
+            tops[separator].extend(islice(rows_of(path, separator, strict=False), HEADER_WITHIN_ROWS))
+    layouts = [layout for separator, top in tops.items() if (layout := layout_of(separator, top))]
+    if not layouts:
+        raise UserError('it needs a column of files and one of labels, under a header such as "file,label".')
+    return min(layouts, key=lambda layout: (named_column(layout.header, FILE_COLUMNS) is None, layout.first_line))
+
+
+def layout_of(separator: str, top: list[Row]) -> Layout | None:
+    layout = None
+    above: list[str] = []
+    for line, cells in top:
+        filled = [column for column, cell in enumerate(cells) if cell]
+        pictures = [column for column in filled if PICTURE.search(cells[column])]
+        if pictures:
+            if layout or len(filled) != 2 or len(pictures) != 1:
+                break
+            header = above if sum(map(bool, above)) == 2 and len(above) > filled[-1] else [""] * len(cells)
+            return Layout(separator, line, header, pictures[0], [column for column in filled if column not in pictures])
+        if len(filled) > 1 and (file_column := named_column(cells, FILE_COLUMNS)) is not None:
+            layout = Layout(
+                separator, line + 1, cells, file_column, [column for column in filled if column != file_column]
+            )
+            if named_column(cells, LABEL_COLUMNS) is not None:
+                break
+        above = cells
+    return layout
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def named_column(header: list[str], patterns: tuple[str, ...]) -> int | None:
+    for pattern in patterns:
+        columns = [column for column, name in enumerate(header) if re.fullmatch(pattern, column_key(name))]
+        if len(columns) > 1:
+            raise UserError(f"the columns {header[columns[0]]!r} and {header[columns[1]]!r} mean the same. Keep one.")
+        if columns:
+            return columns[0]
+    return None
+
+
+def data_rows(path: Path, layout: Layout) -> Iterator[Row]:
+    width = max(layout.file_column, *layout.other_columns) + 1
+    for line, cells in rows_of(path, layout.separator):
+        if line < layout.first_line or cells == layout.header:
+            continue
+        if any(cells[width:]):
+            raise UserError(
+                f"line {line} has more cells than there are named columns. "
+                "Write several labels in one cell, with ; between them, and put quotes around it."
+            )
+        cells += [""] * (width - len(cells))
+        if not cells[layout.file_column]:
+            raise UserError(f"line {line} names no file. Fill it in, or delete the row.")
+        if RUN_ON.search(cells[layout.file_column]) and sum(map(bool, cells)) == 1:
+            raise UserError(f"line {line} does not part its cells with {layout.separator!r}, as the others do.")
+        yield line, cells
