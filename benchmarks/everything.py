@@ -29,8 +29,9 @@ from actdb.queries.catalog import built_in_queries
 
 BLOCKS = ["3a", "3b", "4a", "4b", "4c", "4d", "4e", "5a", "5b"]
 UNIT = {"unit": "4e:245"}
-ONE_UNIT = "FROM activations WHERE layer = 'mixed4e' AND channel = 245 ORDER BY max_value DESC LIMIT 40"
-ALL_UNITS = "SELECT channel, avg(max_value) FROM activations WHERE layer = 'mixed4e' GROUP BY ALL"
+LAYER = "FROM activations WHERE scan = 'timed' AND layer = 'mixed4e'"
+ONE_UNIT = f"{LAYER} AND channel = 245 ORDER BY max_value DESC LIMIT 40"
+ALL_UNITS = f"SELECT channel, avg(max_value) {LAYER} GROUP BY ALL"
 PAIRS = "FROM bigrams ORDER BY contribution DESC LIMIT 40"
 EVERY_VALUE = "SELECT sum(hash(COLUMNS(*))) FROM _actdb_store.activations"
 LOAD_GPT2 = "import transformers; transformers.AutoModelForCausalLM.from_pretrained('gpt2')"
@@ -71,7 +72,7 @@ class Trial:
 
     def ingests(self) -> Iterator[Timing]:
         layers = [f"--layer={block}" for block in BLOCKS if self.is_large]
-        scan = self.command("ingest images", self.folder, "--weights", WEIGHTS, *layers)
+        scan = self.command("ingest images", self.folder, "--weights", WEIGHTS, "--scan", "timed", *layers)
         scanning = once("ingest images", scan, self.plain_scan(self.folder))
         yield scanning
         yield once("ingest images, nothing new", scan, self.plain_sql("FROM images"))
@@ -90,7 +91,7 @@ class Trial:
     def readers(self) -> Iterator[Timing]:
         out, one_unit, all_units = self.scratch, self.plain_sql(ONE_UNIT), self.plain_sql(ALL_UNITS)
         sheet = python(PLAIN_SHEET, self.db, self.folder, ONE_UNIT, out / "plain.png")
-        layer = "FROM activations WHERE layer = 'mixed4e' AND channel < 200"
+        layer = f"{LAYER} AND channel < 200"
         yield repeated("--help", self.command("--help"), python("import argparse"))
         yield repeated("info", self.command("info"), self.plain_sql("FROM scans"))
         yield repeated("queries list", self.command("queries list"), self.plain_sql("FROM _actdb_store.queries"))

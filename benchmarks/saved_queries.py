@@ -35,6 +35,8 @@ OWN_VALUES = {
     "common_labels": {"excluding": ["cat", "dog"]},
     "value_histogram": {"groups": VALUES["groups"]},
     "compare_inputs": {"first": ["cat"], "second": ["person"]},
+    "category_units": {"min_images": 1},
+    "mixed_units": {"second_group": "person", "min_images": 1},
     "bottleneck_paths": {"unit": "4e:350"},
 }
 

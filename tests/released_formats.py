@@ -1,6 +1,7 @@
 """An index of each released format, and what its views held. Every row is generated.
 
-When a new format is released, run `python tests/released_formats.py` once. It never replaces a fixture.
+When a new format is released, run `python tests/released_formats.py` once. It never replaces a fixture. The
+index records where its inputs were, so set TMPDIR to a folder whose name says nothing, such as /generated.
 """
 
 import contextlib
@@ -19,7 +20,7 @@ from safetensors.torch import save_file
 import actdb
 from actdb.index.connection import FORMAT_VERSION, identifier
 from actdb.index.objects import built_in_views
-from actdb.index.upkeep import compact, set_default, upgrade
+from actdb.index.upkeep import compact, set_default
 from actdb.ingest.models.inception import InceptionV1
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
@@ -70,19 +71,7 @@ def fill(db):
     actdb.ingest_phrases("phrases.txt", model=str(model), db=db)
     with duckdb.connect(db) as connection:
         connection.execute("CREATE TABLE mine AS FROM range(3); CREATE VIEW my_view AS SELECT file_name FROM images")
-        forget_folder(connection)
-    upgrade(db)
     compact(db)
-
-
-def forget_folder(connection):
-    text = """SELECT table_name, column_name FROM duckdb_columns() SEMI JOIN duckdb_tables() USING (table_oid)
-        WHERE schema_name = '_actdb_store' AND data_type = 'VARCHAR'"""
-    for table, name in connection.execute(text).fetchall():
-        connection.execute(
-            f'UPDATE _actdb_store.{table} SET "{name}" = replace("{name}", $1, $2) WHERE contains("{name}", $1)',
-            [str(Path.cwd()), "/generated"],
-        )
 
 
 def main():

@@ -124,7 +124,7 @@ def test_another_folder_of_the_same_name_never_merges(db, tmp_path, seeds, same_
         for number, path in enumerate(sorted(other.iterdir())):
             path.rename(other / f"{number:03}.png")
     before = contents(db)
-    with pytest.raises(actdb.UserError, match="own name with --dataset"):
+    with pytest.raises(actdb.UserError, match="new name with --dataset"):
         tiny.scan(other, db)
     assert contents(db) == before
     assert tiny.scan(other, db, dataset="val").scan == tiny.scan(other, db).scan == "Tiny-val"
