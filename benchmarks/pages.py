@@ -47,9 +47,8 @@ def addresses(db: Path) -> Addresses:
 def image_addresses(index: actdb.Index, row: dict) -> Addresses:
     scan, layer, dataset = row["scan"], row["layer"], {"dataset": row["dataset"]}
     keys = index.query("FROM images WHERE dataset = $dataset LIMIT 100", dataset)["image_key"].to_pylist()
-    labels = index.query("FROM categories WHERE dataset = $dataset ORDER BY images DESC", dataset)[
-        "category"
-    ].to_pylist()
+    judged = "FROM categories WHERE dataset = $dataset AND least(images, checked_images - images) >= 10"
+    labels = index.query(f"{judged} ORDER BY images DESC", dataset)["category"].to_pylist()
 
     def unit(n: int) -> str:
         return f"{layer}:{(55 + 131 * n) % row['channels']}"
