@@ -65,7 +65,7 @@ def measure(images: int, scratch: Path) -> None:
             "png": lambda: actdb_command("sheet", *QUESTION, "-o", scratch / "sheet.png", "--db", db),
             "jpg": lambda: actdb_command("sheet", *QUESTION, "-o", scratch / "sheet.jpg", "--db", db),
         },
-        9,
+        31,
     )
     query, script = times["query"], times["script"]
     print(f"  actdb query {query:.3f} s, {script / query:.2f}x faster than the cache script ({script:.3f} s)")

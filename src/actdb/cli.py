@@ -1,6 +1,5 @@
 """The `actdb` command. Each module of `commands` adds its own commands to the app."""
 
-import gc
 import os
 import sys
 from importlib import import_module
@@ -38,7 +37,6 @@ def main() -> None:
     # Our progress and errors speak for the model libraries, and none of them reports on its use.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    gc.set_threshold(20_000)  # At Python's own threshold, collecting takes a tenth of the time of imports.
     try:
         app(prog_name="actdb")
     except UserError as error:
@@ -47,5 +45,3 @@ def main() -> None:
     except OSError as error:
         say(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}")
         sys.exit(1)
-    finally:
-        gc.freeze()  # Or Python searches every imported module for garbage on its way out.
