@@ -1,14 +1,22 @@
-"""Where the command starts, before anything is imported."""
+"""Where the command starts, before anything is imported. Python's own housekeeping is a fifth of a query's time."""
 
 import gc
+import os
+import sys
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # At Python's own threshold, collecting takes a tenth of the time of imports.
+    is_query = sys.argv[1:2] == ["query"]
+    gc.set_threshold(500_000 if is_query else 20_000)
     from actdb import cli
 
     try:
         cli.main()
+    except SystemExit as end:
+        if is_query and not end.code:  # Its files are closed, so there is nothing to take down.
+            sys.stdout.flush()
+            os._exit(0)
+        raise
     finally:
         gc.freeze()  # Or Python searches every imported module for garbage on its way out.
 

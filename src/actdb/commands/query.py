@@ -62,6 +62,7 @@ def query(
             write_parquet(result, draft)
         else:
             pipe_parquet(result)
+    sys.stdout.flush()  # Here a closed pipe or a full disk is still reported plainly.
 
 
 def write_text(result: "Result", format: str, out: IO[str], max_rows: int | None) -> None:
