@@ -9,7 +9,7 @@ from pathlib import Path
 import typer
 
 import actdb
-from actdb.cli import app
+from actdb.cli import app, load_commands
 from actdb.index.objects import built_in_views
 from actdb.queries.catalog import built_in_queries
 
@@ -26,6 +26,7 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def all_commands(command=None, path: str = "actdb") -> Iterator[tuple[str, object]]:
+    load_commands()
     command = command or typer.main.get_command(app)
     for name, child in sorted(getattr(command, "commands", {}).items()):
         if hasattr(child, "commands"):

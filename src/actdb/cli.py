@@ -14,8 +14,12 @@ from actdb.errors import UserError
 from actdb.messages import say
 from actdb.version import VERSION
 
-for module in sorted(Path(commands.__file__).parent.glob("[!_]*.py")):
-    import_module(f"actdb.commands.{module.stem}")
+
+def load_commands(first_word: str = "") -> None:
+    """Every command, unless one of the quick ones is being run."""
+    modules = sorted(path.stem for path in Path(commands.__file__).parent.glob("[!_]*.py"))
+    for module in [first_word] if first_word in ("query", "sheet") else modules:
+        import_module(f"actdb.commands.{module}")
 
 
 def print_version(asked: bool) -> None:
@@ -37,6 +41,7 @@ def main() -> None:
     # Our progress and errors speak for the model libraries, and none of them reports on its use.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    load_commands(*sys.argv[1:2])
     try:
         app(prog_name="actdb")
     except UserError as error:
