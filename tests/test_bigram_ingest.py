@@ -263,6 +263,18 @@ def test_tokens_keep_their_bytes_and_no_two_look_alike(original):
     assert token_text("é\u00a0␣".encode() + b"\xe2\x80") == r"é\xc2\xa0\xe2\x90\xa3\xe2\x80"
 
 
+def test_parts_left_by_a_kill_just_after_publishing_go_at_the_next_run(model, tmp_path, monkeypatch):
+    db, file = tmp_path / "killed.duckdb", tmp_path / "names.txt"
+    file.write_text("ab cd\nef gh\n")
+    for work in (lambda: ingest(model, db, vocab=300), lambda: ingest_phrases(file, model=str(model), db=db)):
+        with monkeypatch.context() as patch:
+            patch.setattr("actdb.ingest.parts.Parts.discard", lambda parts: None)
+            work()
+        assert (tmp_path / "killed.duckdb.parts").exists()
+        work()
+        assert not (tmp_path / "killed.duckdb.parts").exists()
+
+
 def test_phrases_are_split_exactly_replaced_when_edited_and_dropped(model, db, tmp_path, capsys):
     file = tmp_path / "names.txt"
     file.write_text("ab cd\nef gh\nij kl\none too long\n")

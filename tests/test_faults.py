@@ -96,6 +96,7 @@ def trial(shared, weights, tmp_path_factory):
 def kill_repeatedly(trial, kills):
     """Each round kills while computing, then twice while publishing. A kill that came too late does not count."""
     chance, landed = random.Random(0), 0
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job's children would ignore Ctrl-C.
     while landed < kills:
         trial.reset()
         for in_publishing in (False, True, True):

@@ -59,17 +59,17 @@ def ingest_attributions(
         lacking = {unit: held for unit, held in peaks.items() if not all(p.is_attributed for p in held.values())}
         items, left_out = usable_files(Path(chosen["root"]), lacking)
         added = dict.fromkeys(map(str, peaks), 0)
+        settings = [chosen["model_fingerprint"], list(map(str, lacking))]
+        parts = Parts(path, f"attributions {chosen['name']} {list(added)}", settings)
         if items:
             model = model_of_scan(chosen, weights=weights)
-            parts = Parts(
-                path, f"attributions {chosen['name']} {list(added)}", [model.fingerprint, list(map(str, lacking))]
-            )
             finished = run(attribution_job(model, Path(chosen["root"]), lacking, items, device), parts)
             added |= publish(path, lacking, finished)
             for part in finished:
                 left_out |= {
                     row["file_name"]: row["problem"] for row in pq.read_table(part.files["problems"]).to_pylist()
                 }
+        if items or not lacking:  # With nothing lacking, any parts are from a kill just after publishing.
             parts.discard()
     report(chosen, peaks, added, left_out)
     return AttributionSummary(chosen["name"], added, left_out)

@@ -63,6 +63,12 @@ class Parts:
         """Once the job is published, no part of it is of use, whatever its settings."""
         shutil.rmtree(self.job_folder, ignore_errors=True)
 
+    def discard_own(self) -> None:
+        """For a job found already published: a kill may have come between that and discarding its parts."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        with suppress(OSError):  # Work under other settings may be waiting.
+            self.job_folder.rmdir()
+
 
 def parquet(table: pa.Table, row_group_size: int | None = None) -> bytes:
     """Plain and uncompressed, as a part is read once and soon deleted."""

@@ -54,7 +54,9 @@ def ingest_phrases(
         earlier = next((row for row in held.phrase_lists if row["name"] == name), None)
         if earlier and earlier["model"] != checkpoint.name:
             raise UserError(f"Phrase list {name} was read by {earlier['model']}. Name this one with --name.")
+        parts = Parts(path, f"phrases {name}", [content, checkpoint.name, checkpoint.weights_sha256])
         if earlier and earlier["fingerprint"] == content:
+            parts.discard_own()
             say(f"Phrase list {name} is already in {path.name}.")
             return name
         if earlier and earlier["location"] != location and not is_named:
@@ -71,7 +73,6 @@ def ingest_phrases(
             known, unknown = two_token_pairs(phrases, loaded.encode)
             others = unknown or shuffled(known)
             job = phrase_job(loaded, loaded.context_ids(context), known, others, not unknown, has_model)
-            parts = Parts(path, f"phrases {name}", [content, checkpoint.name, checkpoint.weights_sha256])
             done = runner.run(job, parts)
         row = {"name": name, "location": location, "fingerprint": content}
         row |= {"context": loaded.context_text(context), "versions": versions()}

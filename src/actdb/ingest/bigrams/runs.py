@@ -41,7 +41,9 @@ def ingest_bigrams(
         name = default_run_name(wanted) if run is None else checked_name(run, "--run")
         held = holdings(path)
         items = items_to_do(checkpoint, wanted, held)
+        parts = Parts(path, f"run {name}", [wanted, confirm, checkpoint.weights_sha256, BLOCK])
         if is_done(name, wanted, confirm, held):
+            parts.discard_own()
             say(f"Run {name} is already in {path.name}.")
             return name
 
@@ -51,7 +53,6 @@ def ingest_bigrams(
 
             return RunWork(checkpoint, wanted, confirm, device, BLOCK)
 
-        parts = Parts(path, f"run {name}", [wanted, confirm, checkpoint.weights_sha256, BLOCK])
         description = "Filtering and confirming" if confirm else "Filtering"
         done = runner.run(runner.Job(description, "steps", items, start, 1, BLOCKS_IN_A_PART), parts)
         with writing(path, create=True) as connection:
