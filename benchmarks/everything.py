@@ -133,7 +133,7 @@ class Trial:
             yield Timing(f"page {name}", time, sheet.ours)
 
     def writers(self) -> Iterator[Timing]:
-        change = self.plain_sql("CREATE OR REPLACE TABLE mine AS SELECT 1", writes=True)
+        change = self.plain_sql("CREATE OR REPLACE TABLE plain AS SELECT 1", writes=True)
         yield repeated("note", self.command("note", UNIT["unit"], "a note"), change)
         yield repeated("default", self.command("default", "--clear"), change)
         yield once("queries save", self.command("queries save", "mine", "FROM top_images($unit)"), change)
