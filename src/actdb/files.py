@@ -1,5 +1,6 @@
 """Files that are whole or absent, and their hashes."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -31,16 +32,12 @@ def check_output(path: Path, index: Path) -> None:
 
 
 def file_sha256(path: Path) -> str:
-    import hashlib  # It loads OpenSSL, which a query has no use for.
-
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def fingerprint(settings: Any) -> str:
     """A short name that differs whenever the JSON values do."""
-    import hashlib
-
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:24]
 
 

@@ -39,6 +39,10 @@ def parts_folder(path: Path) -> Path:
     return path.with_name(path.name + ".parts")
 
 
+def has_unpublished_parts(path: Path) -> bool:
+    return any(parts_folder(path).glob("*/*/*.json"))
+
+
 def running_ingest(path: Path) -> str | None:
     """The process id that the latest unfinished ingest of this index left."""
     try:
@@ -49,7 +53,7 @@ def running_ingest(path: Path) -> str | None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[Connection]:
-    if not path.exists() and any(parts_folder(path).glob("*/*/*.json")):
+    if not path.exists() and has_unpublished_parts(path):
         raise UserError(
             f"There is no index at {path} yet: its first ingest has not finished. If that has stopped, run it again, "
             f"or delete {parts_folder(path).name} to discard its work."

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from actdb.errors import UserError
-from actdb.index.connection import SPILL, parts_folder, reading, running_ingest
+from actdb.index.connection import SPILL, has_unpublished_parts, parts_folder, reading, running_ingest
 from actdb.index.writing import log_file, writing
 from actdb.messages import say
 
@@ -35,7 +35,7 @@ def exclusive(path: Path) -> Iterator[None]:
                 pass
         yield
     except (UserError, OSError, KeyboardInterrupt):
-        if any(folder.glob("*/*/*.json")):
+        if has_unpublished_parts(path):
             say(f"Finished work is kept in {folder.name}. The ingest that made it carries on there when run again.")
         raise
     finally:

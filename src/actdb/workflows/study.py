@@ -76,8 +76,8 @@ def study(
         device=device,
         db=index,
     )
-    with reading(index) as connection:  # A mistyped group should not wait for the other ingests.
-        if groups:
+    if groups:  # A mistyped one should not wait for the other ingests.
+        with reading(index) as connection:
             ask(connection, "label_shares", {"unit": unit, "groups": groups, "scan": scanned.scan}).run()
     ingest_weights(scan=scanned.scan, weights=weights, db=index)
     ingest_shapes(scan=scanned.scan, weights=weights, device=device, db=index)
