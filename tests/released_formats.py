@@ -24,6 +24,11 @@ from actdb.index.upkeep import compact, set_default
 from actdb.ingest.models.inception import InceptionV1
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
+# Millions of its rows are all zero, and are only counted.
+CONNECTIONS = [
+    "connections WHERE list_dot_product(kernel, kernel) > 0",
+    "(SELECT source_layer, target_layer, count(*) AS pairs FROM connections GROUP BY ALL)",
+]
 
 
 def digest(index, source, columns):
@@ -78,7 +83,8 @@ def main():
     with TemporaryDirectory() as folder, contextlib.chdir(folder):
         db = Path("index.duckdb").resolve()
         fill(db)
-        sources = [view.name for view in built_in_views()] + ["mine", "my_view", "best('second:3')"]
+        sources = [view.name for view in built_in_views() if view.name != "connections"]
+        sources += [*CONNECTIONS, "mine", "my_view", "best('second:3')"]
         with actdb.open(db) as index:
             columns = {source: index.query(f"FROM {source} LIMIT 0").column_names for source in sources}
             held = {source: {"columns": names} | digest(index, source, names) for source, names in columns.items()}
