@@ -11,14 +11,14 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pyarrow.parquet
 import pytest
-from explorer_support import explored, serving, site  # noqa: F401
+from explorer_support import explored, serving, site, write_labels  # noqa: F401
 from PIL import Image
 from support import shell
 
 import actdb
 from actdb.errors import UserError
-from actdb.index.connection import as_sql
 from actdb.index.lock import exclusive
+from actdb.index.shown_sql import as_sql
 from actdb.index.writing import writing
 
 
@@ -181,5 +181,8 @@ def test_an_empty_index_and_a_bare_one_say_what_to_add(small_photos, weights, tm
         assert "actdb ingest labels" in page
         assert "actdb ingest weights" in page
         assert "No label source checked" in running.get("/image", key=rows(db, "FROM images")[0]["image_key"]).text
+
+        actdb.ingest_labels(write_labels(tmp_path / "one.csv", [(min(small_photos.iterdir()).name, "cat")]), db=db)
+        assert "Only 1 of this dataset’s 12 images" in running.get("/unit", unit="4e:1").text
         shutil.rmtree(small_photos)
         assert "If the folder moved" in running.get("/unit", unit="4e:1").text

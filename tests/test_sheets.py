@@ -101,6 +101,13 @@ def test_the_whole_photograph_has_its_peak_marked(db):
     assert (xs.mean(), ys.mean()) == pytest.approx((700 / 4, 50 + 400 / 4), abs=2)
 
 
+def test_outlines_of_nothing_are_explained(db, coco_index, capsys):
+    tiles(db, outline=True)
+    assert "nothing to outline" in capsys.readouterr().err
+    tiles(coco_index, params={"unit": "4e:831", "k": 3}, outline=True)
+    assert not capsys.readouterr().err
+
+
 def test_many_rows_are_paged_and_html_keeps_text_as_text(db, tmp_path):
     sql = "FROM top_images('0:0'), range(5)"
     command("sheet", sql, "--per-page", "4", "-o", tmp_path / "s.jpg", "--db", db)

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
-from actdb.explorer.panels import Panel, add_pictures, call, fetch
-from actdb.index.connection import Connection, as_sql
+from actdb.explorer.panels import Panel, add_pictures, fetch
+from actdb.index.connection import Connection
+from actdb.index.shown_sql import as_sql, call
 from actdb.render.crops import TileStyle
 from actdb.render.tiles import Row
 

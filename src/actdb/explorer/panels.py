@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from actdb.errors import UserError
-from actdb.index.connection import Connection, as_sql, plain_errors, records
+from actdb.index.connection import Connection, plain_errors, records
 from actdb.queries.catalog import Parameter
 from actdb.render.crops import TileStyle, draw_tiles
 from actdb.render.sheet_files import data_uri
@@ -31,12 +31,6 @@ class Panel:
         if self.error:
             raise UserError(self.error)
         return self.rows
-
-
-def call(query: str, *values: Any, **named: Any) -> str:
-    """SQL for a saved query. An empty list is left to its default."""
-    names = (f"{name} := {as_sql(value)}" for name, value in named.items() if value != [])
-    return f"FROM {query}({', '.join([*map(as_sql, values), *names])})"
 
 
 def fetch(connection: Connection, sql: str) -> Panel:

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from markupsafe import Markup
 
 from actdb.messages import byte_size, counted, printable
+from actdb.render.report_exhibits import proper_tops
 
 
 def harmless(value: Any) -> Any:
@@ -57,4 +58,5 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": counted,
     "byte_size": byte_size,
     "list_text": list_text,
+    "proper_tops": proper_tops,
 }

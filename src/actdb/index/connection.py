@@ -1,6 +1,5 @@
 """Opening an index to read: waiting for whoever holds it, and making sure that it is ours."""
 
-import math
 import os
 import re
 import time
@@ -13,7 +12,7 @@ from typing import Any
 import duckdb
 
 from actdb.errors import UserError
-from actdb.messages import UNPRINTABLE, say
+from actdb.messages import say
 
 Connection = duckdb.DuckDBPyConnection
 Refusal = duckdb.InvalidInputException  # What error() in a saved query raises.
@@ -158,17 +157,6 @@ def records(
 def literal(text: str) -> str:
     """Text as SQL, for the statements that take no bound parameter."""
     return "'" + text.replace("'", "''") + "'"
-
-
-def as_sql(value: Any) -> str:
-    """For SQL that is shown to people. Control codes are spelled out, since they paste it into terminals."""
-    if value is None:
-        return "NULL"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(as_sql, value))}]"
-    if isinstance(value, str):
-        return UNPRINTABLE.sub(lambda match: f"' || chr({ord(match[0])}) || '", literal(value))
-    return str(value).lower() if math.isfinite(value) else f"'{value}'::DOUBLE"
 
 
 def identifier(name: str) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from actdb.errors import UserError
-from actdb.index.connection import Connection, Refusal, as_sql, plain_message, records
+from actdb.index.connection import Connection, Refusal, plain_message, records
+from actdb.index.shown_sql import call
 from actdb.render.sheet_files import templates
 from actdb.render.sheets import Sheet, SheetOptions
 
@@ -61,10 +62,8 @@ class Subject:
     unit: str
 
     def call(self, query: str, *required: Any, **named: Any) -> str:
-        """SQL with its values written in, so that what a reader is shown is what ran."""
-        named = named | {"scan": named.get("scan", self.scan["name"])}
-        arguments = [*map(as_sql, (self.unit, *required)), *(f"{k} := {as_sql(v)}" for k, v in named.items())]
-        return f"FROM {query}({', '.join(arguments)})"
+        named.setdefault("scan", self.scan["name"])
+        return call(query, self.unit, *required, **named)
 
     def ask(self, title: str, text: str, sql: str, is_half: bool = False) -> Exhibit:
         """A saved query that lacks something says what, and which ingest adds it."""
@@ -85,6 +84,11 @@ class Subject:
             except UserError as error:
                 exhibit.missing = str(error)
         return exhibit
+
+
+def proper_tops(shares: Sequence[Row]) -> list[int]:
+    """The sizes worth showing, of rows from label_shares. Past the number of images, a top is all of them."""
+    return sorted({row["k"] for row in shares if row["k"] < row["checked_images"]})
 
 
 def figure(value: float | None, pattern: str = "") -> str:

@@ -8,7 +8,19 @@ from dataclasses import dataclass
 from actdb.errors import UserError
 from actdb.index.connection import records
 from actdb.index.scans import scans
-from actdb.render.report_exhibits import Exhibit, Row, Section, Subject, barred, figure, number, rank, unit_name, words
+from actdb.render.report_exhibits import (
+    Exhibit,
+    Row,
+    Section,
+    Subject,
+    barred,
+    figure,
+    number,
+    proper_tops,
+    rank,
+    unit_name,
+    words,
+)
 
 STUDY_GROUPS = ("cat", "car/truck/bus", "dog")
 MOST_GROUPS = 8
@@ -73,12 +85,10 @@ def labels(subject: Subject, groups: Groups) -> Section:
         "row is what chance gives.",
         subject.call("label_shares", list(groups.members)),
     )
-    by_size: dict[str, Row] = {}
-    for row in shares.rows:
-        by_size.setdefault(f"top {row['k']}", {})[f"of {row['label']}"] = row["share"]
-    # Past the number of images, a top is all of them.
-    sizes = {f"top {row['k']}" for row in shares.rows if row["k"] < row["checked_images"]}
-    table = [{"among": size} | row for size, row in by_size.items() if size in sizes]
+    table = [
+        {"among": f"top {k}"} | {f"of {row['label']}": row["share"] for row in shares.rows if row["k"] == k}
+        for k in proper_tops(shares.rows)
+    ]
     table.append({"among": "all checked"} | {f"of {row['label']}": row["base_rate"] for row in shares.rows})
     columns = {row["label"]: barred(f"of {row['label']}", ".1%", 1) for row in shares.rows}
     shares.tabulate({"": words("among")} | columns, table)

@@ -8,8 +8,10 @@ from PIL import Image
 
 from actdb.errors import UserError
 from actdb.index.connection import Connection
+from actdb.index.labels import objects_in
 from actdb.index.places import scan_models, unit_notes
 from actdb.index.questions import ask
+from actdb.messages import say
 from actdb.queries.catalog import NAME
 from actdb.render.charts import chart_for
 from actdb.render.crops import TileStyle, draw_tiles
@@ -60,6 +62,9 @@ class Sheet:
         if options.pole and any(row.get("pole", options.pole) != options.pole for row in self.rows):
             raise UserError(f"These rows are not of the {options.pole} pole. Ask the query for it: pole={options.pole}")
         self.tiles = [] if self.chart else read_tiles(connection, self.rows, options.pole, options.whole)
+        keys = (tile.image["image_key"] for tile in self.tiles)
+        if options.outline and not any(objects_in(connection, keys).values()):
+            say("There is nothing to outline: these images have no boxes or masks. `actdb ingest labels` adds them.")
         self.per_page = options.per_page or (self.chart.rows_per_page if self.chart else self.columns * 10)
         self.pages = -(-len(self.rows) // self.per_page)
         self.notes = unit_notes(connection)

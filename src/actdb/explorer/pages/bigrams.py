@@ -1,8 +1,9 @@
 """A run's pairs, confirmed beside false, or the breakdown of one pair."""
 
 from actdb.errors import UserError, nearest
-from actdb.explorer.panels import Args, Context, Panel, argument, call, choice, count, fetch, fetch_all
-from actdb.index.connection import Connection, as_sql
+from actdb.explorer.panels import Args, Context, Panel, argument, choice, count, fetch, fetch_all
+from actdb.index.connection import Connection
+from actdb.index.shown_sql import as_sql, call
 from actdb.render.tiles import Row
 
 PAIRS_ON_PAGE = 40

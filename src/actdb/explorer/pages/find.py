@@ -5,9 +5,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 from actdb.errors import nearest
 from actdb.explorer.cards import LAYERS
-from actdb.explorer.panels import Args, Context, Panel, call, fetch_all
+from actdb.explorer.panels import Args, Context, Panel, fetch_all
 from actdb.explorer.wording import list_text
-from actdb.index.connection import Connection, as_sql
+from actdb.index.connection import Connection
+from actdb.index.shown_sql import as_sql, call
 
 MOST = 30
 LINK = re.compile(r"http://(?:127\.0\.0\.1|localhost)(?::\d+)?/(layer|unit|image|bigrams|sql)\?.*", re.DOTALL)

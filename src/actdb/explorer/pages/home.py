@@ -1,8 +1,9 @@
 """What the index holds, and places to start."""
 
 from actdb.explorer.cards import LAYERS, add_crops
-from actdb.explorer.panels import Args, Context, call, fetch_all
+from actdb.explorer.panels import Args, Context, fetch_all
 from actdb.index.connection import Connection
+from actdb.index.shown_sql import call
 from actdb.render.tiles import Row
 
 STARTERS = 6

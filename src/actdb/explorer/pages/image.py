@@ -3,8 +3,9 @@
 from actdb.errors import UserError
 from actdb.explorer.cards import LAYERS, add_crops
 from actdb.explorer.pages.layer import chosen_layer
-from actdb.explorer.panels import Args, Context, add_pictures, argument, call, choice, fetch_all, inline_pictures
+from actdb.explorer.panels import Args, Context, add_pictures, argument, choice, fetch_all, inline_pictures
 from actdb.index.connection import Connection
+from actdb.index.shown_sql import call
 from actdb.render.crops import TileStyle
 from actdb.render.tiles import read_tiles
 

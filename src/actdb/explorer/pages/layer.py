@@ -2,8 +2,9 @@
 
 from actdb.errors import UserError, nearest
 from actdb.explorer.cards import LAYERS, add_crops, categories_of
-from actdb.explorer.panels import Args, Context, argument, call, choice, count, fetch, fetch_all
-from actdb.index.connection import Connection, as_sql
+from actdb.explorer.panels import Args, Context, argument, choice, count, fetch, fetch_all
+from actdb.index.connection import Connection
+from actdb.index.shown_sql import as_sql, call
 from actdb.render.tiles import Row
 
 CARDS = 48

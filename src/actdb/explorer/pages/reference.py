@@ -1,8 +1,9 @@
 """What the SQL editor offers: the index's views and saved queries, and examples that suit it."""
 
-from actdb.explorer.panels import Args, Context, call
-from actdb.index.connection import Connection, as_sql, identifier, records
+from actdb.explorer.panels import Args, Context
+from actdb.index.connection import Connection, identifier, records
 from actdb.index.objects import stored_queries
+from actdb.index.shown_sql import as_sql, call
 from actdb.queries.catalog import NAME, SavedQuery
 
 VIEWS = """

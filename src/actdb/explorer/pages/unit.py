@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from actdb.errors import UserError
 from actdb.explorer.cards import LAYERS, add_crops, categories_of
-from actdb.explorer.panels import Args, Context, add_pictures, argument, call, choice, count, fetch, fetch_all
-from actdb.index.connection import Connection, as_sql
+from actdb.explorer.panels import Args, Context, add_pictures, argument, choice, count, fetch, fetch_all
+from actdb.index.connection import Connection
+from actdb.index.shown_sql import as_sql, call
 from actdb.render.crops import TileStyle
 from actdb.render.tiles import Row
 
