@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -62,17 +63,15 @@ def test_the_fast_filter_finds_the_pairs_that_a_literal_one_does(model, original
     assert surely <= found <= perhaps
 
 
-@pytest.mark.parametrize("way", ["as this processor does", "float32 tiles", "whole product, as on a GPU"])
+@pytest.mark.parametrize("way", ["as this processor does", "in float32, as on a GPU"])
 @pytest.mark.parametrize("tokens", [2, 513, 1025])
 def test_the_screen_loses_no_pair_however_uneven_the_vectors(way, tokens, monkeypatch):
     import torch
 
     from actdb.ingest.bigrams import candidates
 
-    if way != "as this processor does":
-        monkeypatch.setattr(candidates, "multiplies_int8", lambda: False)
     if "GPU" in way:
-        monkeypatch.setattr(candidates.Screen, "tile_by_tile", candidates.Screen.at_once)
+        monkeypatch.setattr(candidates, "multiplies_bytes", lambda: False)
     torch.manual_seed(0)
     query, key = torch.randn(2, tokens, 64) * torch.randn(2, tokens, 1).exp() * torch.randn(2, 1, 64).exp()
     query[0], key[:, 0] = 0, 0
@@ -86,6 +85,25 @@ def test_the_screen_loses_no_pair_however_uneven_the_vectors(way, tokens, monkey
     excess = torch.minimum(scores - scores.mean(0) - 4, scores - scores.diagonal())
     clear = excess.abs() > 1e-5 * query.norm(dim=1) * (1 + key.norm(dim=1)[:, None])
     assert torch.equal(found[clear], excess[clear] > 0)
+
+
+LARGEST_PRODUCTS = """
+import torch
+from actdb.ingest.bigrams import candidates as c
+
+keys, queries = torch.full((128, 64), 1.0 * c.LARGEST_KEY), torch.full((2, 64), 1.0 * c.LARGEST_QUERY)
+limits = keys[0] @ queries[0] - torch.tensor([1, 0])
+assert c.in_bytes(queries, limits)(keys).tolist() == list(range(0, 256, 2))
+"""
+
+
+def test_the_largest_bytes_do_not_overflow_on_an_older_processor():
+    from actdb.ingest.bigrams.candidates import multiplies_bytes
+
+    if not multiplies_bytes():
+        pytest.skip("needs a processor with AVX2")
+    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    subprocess.run([sys.executable, "-c", LARGEST_PRODUCTS], env=older, check=True)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,20 @@
 """The filter: the pairs whose attention score stands out, among all pairs of a vocabulary."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-TILE = 512  # A block of first tokens by this many second tokens stays in cache until it has been compared.
+SCREENED_AT_ONCE = 128
 RESCORED_AT_ONCE = 4096
 SAMPLED_FIRST_TOKENS = 1024
+LARGEST_KEY = 127
+LARGEST_QUERY = 63  # Processors without VNNI add two products in 16 bits, which larger ones would overflow.
+
+# From some keys, the places in keys by queries, row after row, where a score is over its limit.
+Passing = Callable[[Tensor], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -59,70 +63,66 @@ class PairFilter:
 
 
 class Screen:
-    """Scores from queries and keys rounded to eight bits, against thresholds lowered so that no passing pair is lost.
+    """Scores from queries and keys rounded to a byte, against thresholds lowered so that no passing pair is lost.
 
     With q and k rounded to q' and k', q.k - q'.k' = (q - q').k' + q.(k - k'), and the norms bound each product.
     """
 
     def __init__(self, query: Tensor, key: Tensor, threshold: Tensor, device: torch.device) -> None:
-        key_steps = step_size(key, 0)
+        key_steps = step_size(key, 0, LARGEST_KEY)
         query, key = query * key_steps, key / key_steps
-        query_steps = step_size(query, 1)
+        query_steps = step_size(query, 1, LARGEST_QUERY)
         query, threshold = query / query_steps, threshold / query_steps[:, 0]
         rounded_query, rounded_key = query.round(), key.round()
         worst_error = (query - rounded_query).norm(dim=1) * rounded_key.norm(dim=1).max()
         worst_error += query.norm(dim=1) * (key - rounded_key).norm(dim=1).max()
-        limits = (
-            (threshold - 1.01 * worst_error - 1).floor().clamp(-(2**30), 2**30)
-        )  # With room for float32's own error.
-
-        # Where the processor has no instructions for eight-bit products, float32 holds the same integers exactly.
-        self.in_int8 = device.type == "cpu" and multiplies_int8()
-        dtype = torch.int8 if self.in_int8 else torch.float32
-        padding = -len(query) % TILE  # Queries that nothing passes fill the last tile.
-        self.keys = rounded_key.to(device, dtype)
-        self.queries = pad(rounded_query, (0, 0, 0, padding)).to(device, dtype)
-        self.limits = pad(limits, (0, padding), value=1).to(device, torch.int32 if self.in_int8 else dtype)
-        self.tiles = [tile.T.contiguous() for tile in self.queries.split(TILE)]
+        limits = (threshold - 1.01 * worst_error - 1).floor()  # With room for float32's own error.
+        self.keys = rounded_key.to(device)
+        way = in_bytes if device.type == "cpu" and multiplies_bytes() else in_float32
+        self.passing = way(rounded_query.to(device), limits.to(device))
 
     def possible_pairs(self, first_tokens: range) -> tuple[Tensor, Tensor]:
         """First and second tokens, in that order."""
-        keys = self.keys[first_tokens.start : first_tokens.stop]
-        rows, second = self.tile_by_tile(keys) if keys.is_cpu else self.at_once(keys)
-        return rows + first_tokens.start, second
-
-    def at_once(self, keys: Tensor) -> tuple[Tensor, Tensor]:
-        rows, columns = torch.nonzero(keys @ self.queries.T > self.limits).cpu().T
-        return rows, columns
-
-    def tile_by_tile(self, keys: Tensor) -> tuple[Tensor, Tensor]:
-        """The same as `at_once`, with one thread a core, each on tiles of its own."""
-        multiply = torch._int_mm if self.in_int8 else torch.mm
-        limits, width, threads = self.limits.numpy(), len(self.queries), torch.get_num_threads()
-
-        def search(thread: int) -> np.ndarray:
-            scores = torch.empty(len(keys), TILE, dtype=self.limits.dtype)
-            passed, found = np.empty(scores.shape, bool), []
-            for start in range(thread * TILE, width, threads * TILE):
-                multiply(keys, self.tiles[start // TILE], out=scores)
-                np.greater(scores.numpy(), limits[start : start + TILE], out=passed)
-                rows, columns = np.divmod(np.flatnonzero(passed), TILE)
-                found.append(rows * width + columns + start)
-            return np.concatenate(found)
-
-        try:
-            with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-                places = np.sort(np.concatenate(list(pool.map(search, range(min(threads, len(self.tiles)))))))
-        finally:
-            torch.set_num_threads(threads)
-        rows, columns = np.divmod(places, width)
-        return torch.from_numpy(rows), torch.from_numpy(columns)
+        tokens = len(self.keys)
+        starts = range(first_tokens.start, min(first_tokens.stop, tokens), SCREENED_AT_ONCE)
+        strips = self.keys[first_tokens.start : first_tokens.stop].split(SCREENED_AT_ONCE)
+        places = np.concatenate([self.passing(keys) + at * tokens for at, keys in zip(starts, strips, strict=True)])
+        first, second = np.divmod(places, tokens)
+        return torch.from_numpy(first), torch.from_numpy(second)
 
 
-def step_size(values: Tensor, dim: int) -> Tensor:
-    return (values.abs().amax(dim, keepdim=True) / 127).clamp(min=1e-12)
+def in_float32(queries: Tensor, limits: Tensor) -> Passing:
+    """Float32 holds these whole numbers exactly."""
+    return lambda keys: (keys @ queries.T > limits).flatten().nonzero()[:, 0].cpu().numpy()
 
 
-def multiplies_int8() -> bool:
-    """Without these, torch's eight-bit product is a slow loop."""
-    return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+def in_bytes(queries: Tensor, limits: Tensor) -> Passing:
+    """oneDNN's quantised layer, as torch.compile calls it. With the limits as its bias, it gives 0 if a pair fails."""
+    onednn = torch.ops.onednn
+    weights = onednn.qlinear_prepack(queries.to(torch.int8), [SCREENED_AT_ONCE, queries.shape[1]])
+    bias = -(limits + LARGEST_KEY * queries.sum(1))  # It takes unsigned keys, so they are shifted.
+    unscaled = torch.ones(1), torch.zeros(1, dtype=torch.int64)
+
+    def passing(keys: Tensor) -> np.ndarray:
+        shifted = (keys + LARGEST_KEY).to(torch.uint8)
+        excess = onednn.qlinear_pointwise(shifted, 1, 0, weights, *unscaled, bias, 1, 0, None, "none", [], "")
+        return few_nonzero(excess.numpy())
+
+    return passing
+
+
+def few_nonzero(values: np.ndarray) -> np.ndarray:
+    """As `np.flatnonzero`, but quicker where nearly all are zero."""
+    eights = np.packbits(values)
+    marked = np.flatnonzero(eights != 0)
+    bits = np.flatnonzero(np.unpackbits(eights[marked]).view(bool))
+    return marked[bits >> 3] * 8 + (bits & 7)
+
+
+def step_size(values: Tensor, dim: int, largest: int) -> Tensor:
+    return (values.abs().amax(dim, keepdim=True) / largest).clamp(min=1e-12)
+
+
+def multiplies_bytes() -> bool:
+    """Elsewhere, oneDNN's product of bytes is a slow loop."""
+    return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx2"))
