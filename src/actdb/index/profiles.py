@@ -33,8 +33,8 @@ LEFT JOIN (
 WHERE a.layer_id = $layer AND a.channel = 0
 """
 BAND = f"""
-SELECT channel, image_key, max_value, min_value, max_row IN (0, $last_row) OR max_col IN (0, $last_col) AS on_border
-FROM {STORE}.activations WHERE layer_id = $layer AND channel >= $first AND channel < $stop
+SELECT channel, image_key, max_value, min_value, max_row, max_col
+FROM {STORE}.activations WHERE layer_id = ? AND channel >= ? AND channel < ?
 """
 
 
@@ -81,12 +81,12 @@ def layer_profiles(connection: Connection, layer: dict[str, Any], image_keys: np
 
 def read_band(connection: Connection, layer: dict[str, Any], band: range, image_keys: np.ndarray) -> list[np.ndarray]:
     """Channels by images: the maxima, the minima, and whether each maximum is on the grid's border."""
-    values = {"layer": layer["layer_id"], "first": band.start, "stop": band.stop}
-    values |= {"last_row": layer["grid_rows"] - 1, "last_col": layer["grid_cols"] - 1}
-    channel, image_key, *columns = map(np.asarray, connection.execute(BAND, values).fetchnumpy().values())
+    table = connection.sql(BAND, params=[layer["layer_id"], band.start, band.stop]).to_arrow_table()
+    channel, image_key, maxima, minima, row, col = (column.to_numpy() for column in table.columns)
+    on_border = (row == 0) | (row == layer["grid_rows"] - 1) | (col == 0) | (col == layer["grid_cols"] - 1)
     # The rows come in a few sorted runs, which a stable sort only has to merge.
     order = np.argsort(channel.astype(np.int64) << 32 | image_key, kind="stable")
-    return [column.take(order).reshape(len(band), len(image_keys)) for column in columns]
+    return [column.take(order).reshape(len(band), len(image_keys)) for column in (maxima, minima, on_border)]
 
 
 def ranges(maxima: np.ndarray, minima: np.ndarray) -> dict[str, Any]:

@@ -34,6 +34,10 @@ class Pool:
     members: np.ndarray  # Places in `images` of those with the first category, then those with the second...
     starts: np.ndarray  # Where each category's members start.
 
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Units by categories, from units by the pool's images: the sum over each category's members."""
+        return np.add.reduceat(values.take(self.members, axis=1), self.starts, axis=1, dtype=np.int64)
+
 
 class Labels:
     """What is known of a layer's images, for the categories that have enough of them. Categories are in name order."""
@@ -70,11 +74,11 @@ class Labels:
         for pool in self.pools:
             values = strengths.take(pool.images, axis=1)
             counts = values != np.inf
-            member_counts = counts.take(pool.members, axis=1)
-            ranks = doubled_ranks(values).take(pool.members, axis=1) * member_counts
-            having = np.add.reduceat(member_counts, pool.starts, axis=1, dtype=np.int64)
-            lacking = counts.sum(axis=1, keepdims=True) - having
-            doubled_wins = np.add.reduceat(ranks, pool.starts, axis=1, dtype=np.int64) - having * (having - 1)
+            if counts.all():
+                counts = counts[:1]  # One row then serves every unit.
+            having = pool.sums(counts)
+            lacking = np.count_nonzero(counts, axis=1, keepdims=True) - having
+            doubled_wins = pool.sums(doubled_ranks(values) * counts) - having * (having - 1)
             enough = np.minimum(having, lacking) >= MIN_IMAGES
             result[:, pool.categories] = np.where(enough, doubled_wins / np.maximum(2 * having * lacking, 1), -1)
         return result
