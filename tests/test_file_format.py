@@ -10,7 +10,7 @@ from released_formats import FIXTURES, digest
 from support import column, command, contents, rows
 
 import actdb
-from actdb.index import connection, upkeep, writing
+from actdb.index import connection, objects, upkeep, writing
 
 RELEASED = range(1, connection.FORMAT_VERSION + 1)
 SCHEMA = """SELECT table_name, column_name, data_type, is_nullable FROM duckdb_columns()
@@ -57,6 +57,19 @@ def test_a_migration_is_one_transaction_and_keeps_what_users_made(tmp_path, monk
     assert upkeep.upgrade(db) == (now, now + 1)
     assert column(db, "SELECT author FROM _actdb_store.notes") == [None]
     assert_whole(db, now)
+
+
+def test_private_macros_are_made_again_by_other_code_or_by_an_upgrade(tmp_path, monkeypatch):
+    db, scripts = unpacked(connection.FORMAT_VERSION, tmp_path), objects.helper_scripts()
+    for answer in (1, 2):
+        newer = [*scripts, f"CREATE OR REPLACE MACRO _actdb_store.answer() AS {answer}"]
+        monkeypatch.setattr(objects, "helper_scripts", newer.copy)
+        actdb.set_note("second:3", "any write", db=db)
+        assert column(db, "SELECT _actdb_store.answer()") == [answer]
+    with duckdb.connect(db) as meddler:
+        meddler.execute("DROP MACRO _actdb_store.answer")
+    upkeep.upgrade(db)
+    assert column(db, "SELECT _actdb_store.answer()") == [2]
 
 
 @pytest.mark.parametrize(

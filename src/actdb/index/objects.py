@@ -8,7 +8,8 @@ from uuid import uuid4
 
 import duckdb
 
-from actdb.index.connection import STORE, Connection, identifier, literal, scalar
+from actdb.files import fingerprint
+from actdb.index.connection import STORE, Connection, identifier, literal
 from actdb.messages import say
 from actdb.queries.catalog import Parameter, SavedQuery, built_in_queries, helper_scripts, parse
 
@@ -45,6 +46,15 @@ def stored_queries(connection: Connection, name: str | None = None) -> list[Save
     return [parse(*row) for row in rows.fetchall()]
 
 
+def helpers_row() -> tuple[str, str, str]:
+    """The row of the table `installed` that says which private macros a file has."""
+    return "HELPERS", fingerprint(helper_scripts()), ""
+
+
+def has_helpers(connection: Connection) -> bool:
+    return helpers_row() in connection.execute(f"FROM {STORE}.installed").fetchall()
+
+
 def install_helpers(connection: Connection) -> None:
     """The private macros, which summaries use too. DuckDB wants the constants that they name to exist already."""
     install_constants(connection)
@@ -61,7 +71,7 @@ def install_objects(connection: Connection) -> None:
     taken = remove_installed(connection)
     install_constants(connection)
 
-    installed = []
+    installed = [helpers_row()]
     for view in built_in_views():
         if ("VIEW", view.name) in taken:
             say(f"Your own {view.name} stays, in place of the built-in view of that name.")
@@ -128,9 +138,9 @@ def remove_installed(connection: Connection) -> set[tuple[str, str]]:
 
 def install_constant(connection: Connection, name: str, sql: str) -> None:
     """Freeze a query's one value as a macro. Saved queries check names against these before they read any table."""
-    type_name = connection.sql(sql).types[0]
-    value = scalar(connection, f"SELECT to_json(value) FROM (\n{sql}\n) result(value)") or "null"
-    connection.execute(f"CREATE OR REPLACE MACRO {STORE}.{name}() AS {literal(value)}::JSON::{type_name}")
+    described = f"SELECT to_json(value), typeof(value) FROM (SELECT (\n{sql}\n)) result(value)"
+    [(value, type_name)] = connection.execute(described).fetchall()
+    connection.execute(f"CREATE OR REPLACE MACRO {STORE}.{name}() AS {literal(value or 'null')}::JSON::{type_name}")
 
 
 def install_view(connection: Connection, view: View) -> None:

@@ -10,6 +10,7 @@ from actdb.index.bigrams import drop_phrase_list, drop_run
 from actdb.index.connection import STORE, Connection, connect, format_version, identifier, literal, reading, scalar
 from actdb.index.labels import drop_label_source
 from actdb.index.lock import discard_unpublished, exclusive
+from actdb.index.objects import install_helpers
 from actdb.index.references import sweep
 from actdb.index.scans import datasets, find_scan, scan_counts, scans
 from actdb.index.weights import drop_unused_weights
@@ -140,6 +141,7 @@ def upgrade(path: Path) -> tuple[int, int]:
     with reading(path) as connection:
         before = format_version(connection, path)
     with exclusive(path), writing(path) as connection:
+        install_helpers(connection)
         for dataset in datasets(connection):
             rebuild_summaries(connection, dataset["dataset_id"])
         return before, format_version(connection, path)

@@ -10,7 +10,7 @@ import duckdb
 from actdb.errors import UserError
 from actdb.index import connection as opening
 from actdb.index.connection import STORE, Connection, configure, connect, format_version, plain_errors, reading, scalar
-from actdb.index.objects import install_helpers, install_objects
+from actdb.index.objects import has_helpers, install_helpers, install_objects
 
 FOLDER = Path(__file__).parent
 MIGRATIONS = FOLDER / "migrations"
@@ -62,7 +62,8 @@ def transaction(connection: Connection, version: int | None) -> Iterator[None]:
         create_schema(connection)
     else:
         migrate(connection, version)
-    install_helpers(connection)
+    if not has_helpers(connection):
+        install_helpers(connection)
     yield
     install_objects(connection)
     connection.execute("COMMIT")

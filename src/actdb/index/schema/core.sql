@@ -17,7 +17,7 @@ CREATE TABLE _actdb_store.queries (
     source VARCHAR NOT NULL
 );
 
--- The public views and macros that actdb made, and so may replace.
+-- The public views and macros that actdb made, and so may replace, and a fingerprint of the private macros.
 CREATE TABLE _actdb_store.installed (
     kind VARCHAR NOT NULL,
     name VARCHAR NOT NULL,
