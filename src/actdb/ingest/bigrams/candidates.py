@@ -83,11 +83,11 @@ class Screen:
 
     def possible_pairs(self, first_tokens: range) -> tuple[Tensor, Tensor]:
         """First and second tokens, in that order."""
-        tokens = len(self.keys)
-        starts = range(first_tokens.start, min(first_tokens.stop, tokens), SCREENED_AT_ONCE)
-        strips = self.keys[first_tokens.start : first_tokens.stop].split(SCREENED_AT_ONCE)
-        places = np.concatenate([self.passing(keys) + at * tokens for at, keys in zip(starts, strips, strict=True)])
-        first, second = np.divmod(places, tokens)
+        tokens, keys = len(self.keys), self.keys[: first_tokens.stop]
+        places = [np.empty(0, np.int64)]  # A model's last block may hold only spare embeddings.
+        for start in range(first_tokens.start, len(keys), SCREENED_AT_ONCE):
+            places.append(self.passing(keys[start : start + SCREENED_AT_ONCE]) + start * tokens)
+        first, second = np.divmod(np.concatenate(places), tokens)
         return torch.from_numpy(first), torch.from_numpy(second)
 
 
