@@ -8,7 +8,7 @@ demo: .venv/demo-installed
 	$(BIN)/actdb demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check
