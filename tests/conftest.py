@@ -20,6 +20,7 @@ def private_environment(tmp_path_factory):
     """No test touches the user's index or cache, and a download that a test did not serve goes nowhere."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("ACTDB_DB", raising=False)
+        patch.setenv("ACTDB_DEVICE", "cpu")  # test_gpu.py alone uses a GPU.
         patch.setenv("ACTDB_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("ACTDB_MIRROR", tmp_path_factory.mktemp("empty-mirror").as_uri())
         yield

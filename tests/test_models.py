@@ -15,6 +15,7 @@ from torch import nn
 
 import actdb
 from actdb.ingest.devices import true_float32
+from actdb.ingest.models.building import EagerRun
 
 
 def timm_model(name):
@@ -272,10 +273,28 @@ def test_tf32_is_off_while_a_model_runs_and_then_restored():
     assert torch.backends.cudnn.conv.fp32_precision == before
 
 
-@pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="needs a GPU")
-def test_a_gpu_gives_what_the_cpu_does(tmp_path):
-    folder, db = tiny.noise_folder(tmp_path / "noise", range(100)), tmp_path / "index.duckdb"
-    actdb.ingest_images(folder, model="timm/resnet18.a1_in1k", layers="layer3", device="auto", db=db)
-    assert column(db, "SELECT runtime FROM scans")[0] in ("eager torch on cuda", "eager torch on mps")
-    verdict = actdb.verify(sample=20, db=db)
-    assert verdict.recomputed and not verdict.problems
+def test_the_device_that_auto_means_can_be_set(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACTDB_DEVICE", "cuda:99")
+    folder, db = tiny.noise_folder(tmp_path / "noise", range(2)), tmp_path / "index.duckdb"
+    with pytest.raises(actdb.UserError, match="no device cuda:99"):
+        tiny.scan(folder, db)
+    assert tiny.scan(folder, db, device="cpu").images == 2
+
+
+def test_a_batch_that_does_not_fit_is_split():
+    room, sizes = 3, []
+
+    def tap(pixels):
+        sizes.append(len(pixels))
+        if len(pixels) > room:
+            raise torch.OutOfMemoryError
+        return pixels + 1, pixels * 2
+
+    tap.to = lambda device: tap
+    run, pixels = EagerRun(tap, torch.device("cpu")), np.arange(11)
+    for _ in range(2):
+        assert np.array_equal(run(pixels), [pixels + 1, pixels * 2])
+    assert [size for size in sizes if size > room] == [11, 5]
+    room = 0
+    with pytest.raises(actdb.UserError, match="too little free memory"):
+        run(pixels)

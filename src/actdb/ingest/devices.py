@@ -18,10 +18,15 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def device_meant(name: str) -> str:
+    return name if name != "auto" else os.environ.get("ACTDB_DEVICE") or name
+
+
 def means_cpu(name: str) -> bool:
     """Whether the device is surely the CPU, known without the seconds that importing torch takes."""
     gpu_drivers = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
     no_gpu = sys.platform == "linux" and not any(Path(driver).exists() for driver in gpu_drivers)
+    name = device_meant(name)
     return name == "cpu" or (name == "auto" and no_gpu)
 
 
@@ -29,14 +34,27 @@ def choose_device(name: str) -> "torch.device":
     import torch
 
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    name = device_meant(name)
     if name == "auto":
         name = next(kind for kind in present if present[kind])
     kind, _, number = name.partition(":")
     if kind not in present or not (number or "0").isdigit():
         raise UserError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
     if not present[kind] or (kind == "cuda" and int(number or 0) >= torch.cuda.device_count()):
-        raise UserError(f"torch finds no device {name} on this machine. Use --device auto or cpu.")
+        raise UserError(f"torch finds no device {name} on this machine. Use --device cpu.")
     return torch.device(name)
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            "The GPU has too little free memory for this model. Free some, or use --device cpu: finished work is kept."
+        ) from error
 
 
 @contextmanager

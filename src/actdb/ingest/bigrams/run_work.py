@@ -12,7 +12,7 @@ from actdb.ingest.bigrams.confirmation import Confirmation
 from actdb.ingest.bigrams.model import LanguageModel
 from actdb.ingest.bigrams.settings import check_range
 from actdb.ingest.bigrams.tables import model_tables, table, versions
-from actdb.ingest.devices import choose_device, true_float32
+from actdb.ingest.devices import choose_device, true_float32, within_memory
 from actdb.ingest.parts import parquet
 from actdb.ingest.runner import Advance, Tables
 
@@ -23,6 +23,7 @@ class RunWork:
     """Call it with a shard of the items that `runs.items_to_do` names."""
 
     @true_float32()
+    @within_memory()
     def __init__(
         self, checkpoint: Checkpoint, settings: dict[str, Any], confirm: bool, device: str, block: int
     ) -> None:
@@ -54,6 +55,7 @@ class RunWork:
             check_range(option, value, 0, count - 1, self.model.name)
 
     @true_float32()
+    @within_memory()
     def __call__(self, items: list[str], advance: Advance) -> Tables:
         tables: dict[str, bytes] = {}
         blocks = []

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from actdb.ingest.devices import choose_device, true_float32
+from actdb.ingest.devices import choose_device, true_float32, within_memory
 from actdb.ingest.models.engines import ONNX_RUNTIME, Engine, Run, onnx_run
 from actdb.ingest.models.identity import Model
 from actdb.ingest.models.layers import Layer, survey
@@ -43,9 +43,8 @@ def build_engine(
             reason = str(error).strip().partition("\n")[0][:120].rstrip(".")
             say(f"ONNX Runtime cannot take this model ({reason}), so it runs in eager torch, which is slower.")
     batch_size = 1 if found.branches_on_values else CPU_BATCH if device.type == "cpu" else GPU_BATCH
-    return Engine(
-        eager_run(tap, device), batch_size, f"eager torch on {device.type}", network.preprocessing, rows
-    ), None
+    runtime = f"eager torch on {device.type}"
+    return Engine(EagerRun(tap, device), batch_size, runtime, network.preprocessing, rows), None
 
 
 def layer_row(layer: Layer) -> dict[str, Any]:
@@ -63,16 +62,28 @@ def layer_row(layer: Layer) -> dict[str, Any]:
     }
 
 
-def eager_run(tap: Tap, device: torch.device) -> Run:
+class EagerRun:
     """Threads take turns on the device, so one computes while the others decode. Only the reductions come back."""
-    tap.to(device)
-    turn = Lock()
 
-    def run(pixels: np.ndarray) -> list[np.ndarray]:
-        with turn, true_float32():
-            return [result.cpu().numpy() for result in tap(torch.tensor(pixels, device=device))]
+    def __init__(self, tap: Tap, device: torch.device) -> None:
+        with within_memory():
+            self.tap = tap.to(device)
+        self.device, self.turn, self.most_at_once = device, Lock(), GPU_BATCH
 
-    return run
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """A batch that the device has no room for goes in halves, and so do all later ones."""
+        with self.turn, true_float32(), within_memory():
+            while True:
+                try:
+                    pieces = [self.run(piece) for piece in torch.from_numpy(pixels).split(self.most_at_once)]
+                    return [np.concatenate(results) for results in zip(*pieces, strict=True)]
+                except torch.OutOfMemoryError:
+                    if (tried := min(self.most_at_once, len(pixels))) == 1:
+                        raise
+                    self.most_at_once = tried // 2
+
+    def run(self, pixels: torch.Tensor) -> list[np.ndarray]:
+        return [result.cpu().numpy() for result in self.tap(pixels.to(self.device))]
 
 
 def export(tap: Tap) -> tuple[bytes, Run]:
