@@ -3,6 +3,7 @@
 Imports and loading the model are not counted, which favours the baselines.
 
     python benchmarks/baselines.py recipe|semanticlens FOLDER COUNT BATCH
+    python benchmarks/baselines.py recipe FOLDER COUNT BATCH DEVICE LOADER_PROCESSES
     python benchmarks/baselines.py hooks FOLDER COUNT BATCH MODEL LAYER
 """
 
@@ -15,6 +16,7 @@ from photographs import WEIGHTS
 from PIL import Image
 from safetensors.torch import load_file
 from timing import seconds
+from torch.utils.data import DataLoader
 
 
 def lucent_model():
@@ -33,23 +35,37 @@ def inception_input(picture):
     return torch.from_numpy(np.asarray(crop, np.float32) - 117).permute(2, 0, 1)
 
 
-def hook_loop(model, layer, transform, paths, batch):
-    kept = []
+class Photographs(torch.utils.data.Dataset):
+    name = "photographs"
+
+    def __init__(self, paths, transform):
+        self.paths, self.transform = paths, transform
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, number):
+        return self.transform(Image.open(self.paths[number]).convert("RGB")), 0
+
+
+def hook_loop(model, layer, transform, paths, batch, device="cpu", workers=0):
+    kept, on_gpu = [], device != "cpu"
 
     def keep(module, inputs, output):
         cells = output.flatten(2) if output.ndim == 4 else output[:, 1:].transpose(1, 2)
         kept.append((cells.max(2), cells.min(2)))
 
     def scan():
-        for start in range(0, len(paths), batch):
-            model(torch.stack([transform(Image.open(path).convert("RGB")) for path in paths[start : start + batch]]))
+        for pictures, _ in DataLoader(Photographs(paths, transform), batch, num_workers=workers, pin_memory=on_gpu):
+            model(pictures.to(device, non_blocking=True))
+        kept[-1][0].values.cpu()  # Waits for the device.
 
-    model.get_submodule(layer).register_forward_hook(keep)
+    model.to(device).get_submodule(layer).register_forward_hook(keep)
     return scan
 
 
-def recipe(paths, batch):
-    return hook_loop(lucent_model(), "mixed4e_1x1_pre_relu_conv", inception_input, paths, batch)
+def recipe(paths, batch, device="cpu", workers=0):
+    return hook_loop(lucent_model(), "mixed4e_1x1_pre_relu_conv", inception_input, paths, batch, device, int(workers))
 
 
 def hooks(paths, batch, name, layer):
@@ -72,18 +88,10 @@ def semanticlens(paths, batch):
     from semanticlens.component_visualization import ActivationComponentVisualizer
     from semanticlens.component_visualization.aggregators import aggregate_conv_max
 
-    class Photographs(torch.utils.data.Dataset):
-        name = "photographs"
-
-        def __len__(self):
-            return len(paths)
-
-        def __getitem__(self, number):
-            return inception_input(Image.open(paths[number]).convert("RGB")), 0
-
+    photographs = Photographs(paths, inception_input)
     branches = [f"mixed4e_{branch}_pre_relu_conv" for branch in ("1x1", "3x3", "5x5", "pool_reduce")]
     visualizer = ActivationComponentVisualizer(
-        lucent_model(), Photographs(), Photographs(), branches, num_samples=40, aggregate_fn=aggregate_conv_max
+        lucent_model(), photographs, photographs, branches, num_samples=40, aggregate_fn=aggregate_conv_max
     )
     return lambda: visualizer.run(batch_size=batch)
 

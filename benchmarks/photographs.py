@@ -48,7 +48,7 @@ def photographs(count: int) -> tuple[Path, Path]:
                 if (moved := move_box(item["bbox"], box, flip))
             ]
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor() as pool:
         list(pool.map(vary, range(min(count, len(sources)))))
     flat = [item | {"id": key} for key, item in enumerate(item for group in annotations for item in group)]
     labels.write_text(json.dumps({"images": images, "annotations": flat, "categories": coco["categories"]}))

@@ -3,6 +3,7 @@
     python benchmarks/scan.py inception [--images 5000] [--baseline-images 5000] [--rounds 3]
     python benchmarks/scan.py resnet50|vit|dinov2 [--images 5000] [--baseline-images 5000]
     python benchmarks/scan.py inception --images 50000 --baseline-images 0 --rounds 1
+    python benchmarks/scan.py inception --gpu
 
 The last index of each is left in data/benchmarks, for questions.py.
 """
@@ -15,6 +16,8 @@ from tempfile import TemporaryDirectory
 
 from photographs import DATA, WEIGHTS, photographs
 from timing import actdb_command, process
+
+from actdb.ingest.devices import cores
 
 MODELS = {
     "resnet50": ("timm/resnet50.a1_in1k", "layer3"),
@@ -36,6 +39,7 @@ def main() -> None:
     parser.add_argument("--baseline-images", type=int, help="the first so many; a baseline's rate is steady")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--semanticlens-batch", type=int, help="default: the best of 1 to 32, found first")
+    parser.add_argument("--gpu", action="store_true", help="for inception: actdb and the recipe both on CUDA")
     options = parser.parse_args()
     folder, labels = photographs(options.images)
     count = options.images if options.baseline_images is None else options.baseline_images
@@ -43,7 +47,12 @@ def main() -> None:
     baselines = {}
     if options.model == "inception":
         model = ["--weights", WEIGHTS]
-        if count:
+        if count and options.gpu:
+            baselines = {
+                "study recipe": ("recipe", 100, "cuda"),
+                "study recipe, a loader process a core": ("recipe", 100, "cuda", cores()),
+            }
+        elif count:
             batch = options.semanticlens_batch or max(
                 (1, 2, 4, 8, 16, 32), key=lambda size: baseline_rate("semanticlens", folder, TUNING_IMAGES, size)
             )
@@ -53,6 +62,7 @@ def main() -> None:
         model = ["--model", name, "--layer", layer]
         baselines = {"hook loop": ("hooks", 32, name, layer)} if count else {}
 
+    model += ["--device", "cuda" if options.gpu else "cpu"]
     db = DATA / f"{options.model}{options.images}.duckdb"
     rates: dict[str, list[float]] = {name: [] for name in ("actdb", *baselines)}
     for _ in range(options.rounds):
