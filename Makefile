@@ -24,7 +24,7 @@ $(BIN)/python:
 
 .venv/demo-installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv. The first time, torch makes this several gigabytes."
-	$(INSTALL) ".[demo,serve]"
+	$(INSTALL) ".[demo]"
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python

@@ -70,7 +70,7 @@ def test_the_demo_finds_a_cat_unit_and_names_and_its_advice_works(demo, tmp_path
     assert " Hong Kong" in [row["text"] for row in rows(db, "known_bigrams")]
     sheets, advice = said.removeprefix("\nLook at:").split("Then try:")
     assert [Image.open(path).format for path in sheets.split()] == ["PNG"] * 4
-    run_script(advice.replace("actdb serve", ""), tmp_path)
+    run_script(advice.partition("actdb serve")[0], tmp_path)
 
 
 @pytest.fixture(scope="module")

@@ -274,9 +274,9 @@ def test_tf32_is_off_while_a_model_runs_and_then_restored():
 
 
 def test_the_device_that_auto_means_can_be_set(tmp_path, monkeypatch):
-    monkeypatch.setenv("ACTDB_DEVICE", "cuda:99")
+    monkeypatch.setenv("ACTDB_DEVICE", "CUDA:99")
     folder, db = tiny.noise_folder(tmp_path / "noise", range(2)), tmp_path / "index.duckdb"
-    with pytest.raises(actdb.UserError, match="no device cuda:99"):
+    with pytest.raises(actdb.UserError, match=r"no device cuda:99 \(from ACTDB_DEVICE"):
         tiny.scan(folder, db)
     assert tiny.scan(folder, db, device="cpu").images == 2
 

@@ -1,3 +1,5 @@
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from support import command
 from torch import nn
 
 import actdb
+from actdb.errors import install_command
 from actdb.index.connection import reading
 from actdb.render.crops import BEYOND_EDGE, PEAK_COLOUR
 from actdb.render.lettering import runs
@@ -108,6 +111,21 @@ def test_outlines_of_nothing_are_explained(db, coco_index, capsys):
     assert not capsys.readouterr().err
 
 
+def test_a_ranking_of_nothing_but_ties_says_so(tmp_path):
+    db = tmp_path / "index.duckdb"
+    tiny.scan(tiny.noise_folder(tmp_path / "noise", range(4)), db, layers=["relu@1", "first"])
+    for unit, is_flat in (("relu@1:0", True), ("first:0", False)):
+        with reading(db) as connection:
+            sheet = Sheet(connection, "top_images", {"unit": unit, "pole": "min"}, SheetOptions())
+        assert ("order means nothing" in sheet.subtitle) == is_flat
+        assert ("never goes below 0" in actdb.report(unit, tmp_path / "report.html", db=db).read_text()) == is_flat
+
+
+def test_the_warning_about_sharing_counts_every_picture_in_the_file(db, tmp_path, capsys):
+    tiny.scan(tiny.noise_folder(tmp_path / "noise", range(3)), db, previews=False)
+    assert "contains a small copy of 2 pictures" in capsys.readouterr().err
+
+
 def test_many_rows_are_paged_and_html_keeps_text_as_text(db, tmp_path):
     sql = "FROM top_images('0:0'), range(5)"
     command("sheet", sql, "--per-page", "4", "-o", tmp_path / "s.jpg", "--db", db)
@@ -142,4 +160,22 @@ def test_a_copy_of_the_file_answers_and_draws_with_no_pictures_and_no_model_libr
     assert "top.png" in base_install("query", "top_images", "unit=0:0").stdout
     assert base_install("sheet", "top_images", "unit=0:0", "-o", tmp_path / "s.png").returncode == 0
     assert (np.asarray(Image.open(tmp_path / "s.png")) == BEYOND_EDGE).all(2).any()
-    assert 'pip install ".[ingest]"' in base_install("ingest", "images", tmp_path).stderr
+    assert re.search(r"Run: pip install .*\[ingest\]", base_install("ingest", "images", tmp_path).stderr)
+
+
+@pytest.mark.parametrize(
+    ("origin", "wanted"),
+    [
+        ({"url": "https://x.test/a.git", "vcs_info": {"vcs": "git", "commit_id": "c0"}}, "git+https://x.test/a.git@c0"),
+        ({"url": "file:///a/actdb-1.whl", "archive_info": {}}, "file:///a/actdb-1.whl"),
+        ({"url": "file:///my%20code", "dir_info": {"editable": True}}, None),
+    ],
+)
+def test_a_missing_extra_comes_from_where_actdb_did(origin, wanted, tmp_path, monkeypatch):
+    record = tmp_path / "actdb-1.dist-info" / "direct_url.json"
+    record.parent.mkdir()
+    record.write_text(json.dumps(origin))
+    record.with_name("METADATA").write_text("Name: actdb\nVersion: 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    arguments = f"'actdb[serve] @ {wanted}'" if wanted else "-e '/my code[serve]'"
+    assert install_command("serve") == f"pip install {arguments}"

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from actdb import commands
-from actdb.commands.app import app
+from actdb.commands.app import app, ingest_app, queries_app
 from actdb.errors import UserError
 from actdb.messages import say
 from actdb.version import VERSION
@@ -20,6 +20,9 @@ def load_commands(first_word: str = "") -> None:
     modules = sorted(path.stem for path in Path(commands.__file__).parent.glob("[!_]*.py"))
     for module in [first_word] if first_word in ("query", "sheet") else modules:
         import_module(f"actdb.commands.{module}")
+    for group in (app, ingest_app, queries_app):
+        for command in group.registered_commands:  # A list of commands would cut each off at the end of its line.
+            command.short_help = " ".join(str(command.callback.__doc__).partition("\n\n")[0].split())
 
 
 def print_version(asked: bool) -> None:

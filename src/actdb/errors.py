@@ -12,10 +12,28 @@ def require_extra(extra: str, *modules: str) -> None:
     """Stop with the install command unless every module is present. Imports none of them."""
     missing = [module for module in modules if find_spec(module) is None]
     if missing:
-        raise UserError(
-            f"This needs the {extra} extra ({missing[0]} is not installed). "
-            f'In a checkout of actdb, run: pip install ".[{extra}]"'
-        )
+        raise UserError(f"This needs the {extra} extra ({missing[0]} is not installed). Run: {install_command(extra)}")
+
+
+def install_command(extra: str) -> str:
+    """From wherever this actdb came, and at the same commit. pip records that."""
+    import json
+    import shlex
+    from importlib.metadata import distributions
+
+    records = (installed.read_text("direct_url.json") for installed in distributions(name="actdb"))
+    origin = json.loads(next(records, None) or "{}")
+    url, name = origin.get("url", ""), f"actdb[{extra}]"
+    if vcs := origin.get("vcs_info"):
+        # pip 23 takes a local repository only with a host.
+        wanted = [f"{name} @ {vcs['vcs']}+{url.replace('file:///', 'file://localhost/')}@{vcs['commit_id']}"]
+    elif origin.get("dir_info", {}).get("editable"):
+        from urllib.request import url2pathname
+
+        wanted = ["-e", f"{url2pathname(url.removeprefix('file://'))}[{extra}]"]
+    else:
+        wanted = [f"{name} @ {url}" if url else f".[{extra}]"]
+    return shlex.join(["pip", "install", *wanted])
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

@@ -20,7 +20,7 @@ app.add_typer(ingest_app, name="ingest")
 app.add_typer(queries_app, name="queries")
 
 Db = Annotated[Path | None, typer.Option("--db", metavar="FILE", help="The index. Default: ACTDB_DB, or actdb.duckdb.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:N, mps, or auto: ACTDB_DEVICE, else any GPU.")]
 Weights = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A .safetensors or .pth. InceptionV1's default is inception5h.")
 ]

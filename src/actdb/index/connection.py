@@ -58,7 +58,9 @@ def reading(path: Path) -> Iterator[Connection]:
             f"or delete {parts_folder(path).name} to discard its work."
         )
     if not path.exists():
-        raise UserError(f"There is no index at {path}. Name one with --db, or make one with `actdb ingest`.")
+        beside = min(path.parent.glob("*.duckdb"), default=None)
+        advice = f"such as {beside.name} in that folder" if beside else "or make one with `actdb ingest`"
+        raise UserError(f"There is no index at {path}. Name one with --db or ACTDB_DB, {advice}.")
     with connect(path, read_only=True) as connection, plain_errors():
         format_version(connection, path)
         yield connection

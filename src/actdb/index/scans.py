@@ -88,12 +88,12 @@ def skipped_names(connection: Connection, dataset_id: int) -> set[str]:
 
 
 def scan_counts(connection: Connection, scan: str) -> dict[str, Any]:
-    """How many images a scan has, how many of them have previews and labels, and what it skipped."""
+    """How many images a scan has, how many of them have labels, what it skipped, and the whole file's previews."""
     return records(
         connection,
         f"""SELECT
             count(v.image_key) AS images,
-            count(*) FILTER (v.image_key IN (SELECT image_key FROM {STORE}.previews)) AS previews,
+            (SELECT count(*) FROM {STORE}.previews) AS previews,
             count(*) FILTER (v.image_key IN (SELECT image_key FROM {STORE}.image_labels)) AS labelled,
             (SELECT count(*) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id) AS skipped,
             (SELECT min(file_name || ': ' || reason) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id)

@@ -19,7 +19,7 @@ def cores() -> int:
 
 
 def device_meant(name: str) -> str:
-    return name if name != "auto" else os.environ.get("ACTDB_DEVICE") or name
+    return (name if name != "auto" else os.environ.get("ACTDB_DEVICE") or name).strip().lower()
 
 
 def means_cpu(name: str) -> bool:
@@ -34,14 +34,15 @@ def choose_device(name: str) -> "torch.device":
     import torch
 
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    origin = " (from ACTDB_DEVICE)" if name == "auto" else ""
     name = device_meant(name)
     if name == "auto":
         name = next(kind for kind in present if present[kind])
     kind, _, number = name.partition(":")
     if kind not in present or not (number or "0").isdigit():
-        raise UserError(f"Unknown device {name!r}. Use auto, cpu, cuda, cuda:N or mps.")
+        raise UserError(f"Unknown device {name!r}{origin}. Use auto, cpu, cuda, cuda:N or mps.")
     if not present[kind] or (kind == "cuda" and int(number or 0) >= torch.cuda.device_count()):
-        raise UserError(f"torch finds no device {name} on this machine. Use --device cpu.")
+        raise UserError(f"torch finds no device {name}{origin} on this machine. Use --device cpu.")
     return torch.device(name)
 
 

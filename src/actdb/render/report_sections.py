@@ -104,8 +104,8 @@ def labels(subject: Subject, groups: Groups) -> Section:
     ]
     under = subject.ask(
         "What is under the peak",
-        "An object in the picture need not be what the unit fired on. Of the top 200 peaks in which a category's place "
-        "is known, the share that lie on it, beside the share that its area alone would give.",
+        "An object in the picture need not be what the unit fired on. Of up to 200 top peaks in which a category's "
+        "place is known, the share that lie on it, beside the share that its area alone would give.",
         subject.call("categories_under_peak") + " LIMIT 6",
     ).tabulate(
         {

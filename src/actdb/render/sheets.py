@@ -98,7 +98,16 @@ class Sheet:
         for scan in (models[name] for name in scans if name in models):
             warning = ", weights are not inception5h" if scan["is_inception5h"] is False else ""
             parts.append(f"scan {scan['name']} ({scan['model']}{warning})")
+        if self.is_one_tie:
+            parts.insert(0, "all values are equal, so the order means nothing")
         return " · ".join(parts)
+
+    @property
+    def is_one_tie(self) -> bool:
+        """As at the min pole of a layer that ends in a ReLU."""
+        values = [tile.value for tile in self.tiles]
+        is_ranking = len(values) > 1 and "rank" in self.rows[0] and isinstance(values[0], float)
+        return is_ranking and all(value == values[0] for value in values)
 
     def caption(self, place: int, tile: Tile) -> Caption:
         categories, value = tile.image["categories"], tile.value

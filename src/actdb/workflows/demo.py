@@ -35,17 +35,17 @@ def demo(folder: Path, db: Path, bigrams: bool = True, device: str = "auto") -> 
 
 
 def next_steps(db: Path, unit: str, bigrams: bool) -> list[str]:
+    """Each names the index. With ACTDB_DB set to it, the user's own first scan would land there too."""
+    index, activate = shlex.quote(str(db)), shlex.quote(str(Path(sys.prefix) / "bin" / "activate"))
+    commands = [
+        "queries list",
+        f"query category_units layer={LAYER} category=motorcycle k=5",
+        f"sheet top_images unit={unit} containing=motorcycle k=8 --whole -o motorcycles.png",
+        *(["query bigram_completions first=' Golden' k=3"] if bigrams else []),
+        "serve",
+    ]
     return [
-        *(
-            [f"source {shlex.quote(str(Path(sys.prefix) / 'bin' / 'activate'))}"]
-            if sys.prefix != sys.base_prefix
-            else []
-        ),
-        f"export ACTDB_DB={shlex.quote(str(db))}",
-        "actdb serve",
-        "actdb queries list",
-        f"actdb query category_units layer={LAYER} category=motorcycle k=5",
-        f"actdb sheet quantile_samples unit={unit} -o quantiles.png",
-        f"""duckdb -readonly "$ACTDB_DB" "FROM top_images('{unit}', excluding := ['cat', 'person'])\"""",
-        *(["actdb query explain_bigram first=' Barack' second=' Obama'"] if bigrams else []),
+        *([f"source {activate}"] if sys.prefix != sys.base_prefix else []),
+        f"""duckdb -readonly {index} "FROM top_images('{unit}', excluding := ['cat', 'person'])\"""",
+        *(f"actdb {command} --db {index}" for command in commands),
     ]

@@ -24,7 +24,7 @@ def demo_bigrams(db: Path, folder: Path, device: str = "auto") -> list[Path]:
     confirmed = [row["text"].strip() for row in listed if row["confirmed"]]
     say(
         f"Neuron {best['neuron']} best tells famous names from shuffled ones, mostly through {cause['component']}.\n"
-        f"The study's filter lists {len(listed)} pairs. The whole model confirms {len(confirmed)}, "
+        f"Its weights alone list {len(listed)} pairs as names. The whole model confirms {len(confirmed)} of them, "
         f"such as {', '.join(confirmed[:3])}."
     )
     return list(charts)
