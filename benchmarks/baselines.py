@@ -49,15 +49,20 @@ class Photographs(torch.utils.data.Dataset):
 
 
 def hook_loop(model, layer, transform, paths, batch, device="cpu", workers=0):
-    kept, on_gpu = [], device != "cpu"
+    kept = []
 
     def keep(module, inputs, output):
         cells = output.flatten(2) if output.ndim == 4 else output[:, 1:].transpose(1, 2)
         kept.append((cells.max(2), cells.min(2)))
 
     def scan():
-        for pictures, _ in DataLoader(Photographs(paths, transform), batch, num_workers=workers, pin_memory=on_gpu):
-            model(pictures.to(device, non_blocking=True))
+        if workers:
+            for pictures, _ in DataLoader(Photographs(paths, transform), batch, num_workers=workers, pin_memory=True):
+                model(pictures.to(device, non_blocking=True))
+        else:
+            for start in range(0, len(paths), batch):
+                some = paths[start : start + batch]
+                model(torch.stack([transform(Image.open(path).convert("RGB")) for path in some]).to(device))
         kept[-1][0].values.cpu()  # Waits for the device.
 
     model.to(device).get_submodule(layer).register_forward_hook(keep)
