@@ -16,6 +16,7 @@ TILE = 4
 PATCH = TILE + 2
 FEWEST_PIXELS = 28 * 28  # On a smaller grid, reading the fourfold weights costs more than is saved.
 FEWEST_WEIGHTS = 64 * 128  # With fewer channels, the transforms do.
+CHANNELS_AT_ONCE = 64  # Their products stay in cache until they have been transformed back.
 POINTS = (0, 0.625, -0.625, 1.5, -1.5)  # These round about as little as a direct float32 convolution does.
 
 
@@ -36,9 +37,10 @@ class Winograd:
     def __init__(self, conv: nn.Conv2d, height: int, width: int) -> None:
         inputs, kernel, outputs = transforms()
         self.size = height, width
-        self.channels = conv.in_channels, conv.out_channels
+        self.channels = conv.in_channels
         self.inputs, self.outputs = inputs.float(), outputs.float()
-        self.weight = torch.einsum("pq,oiq->pio", kernel, conv.weight.detach().double().flatten(2)).float().contiguous()
+        weight = torch.einsum("pq,oiq->pio", kernel, conv.weight.detach().double().flatten(2)).float()
+        self.weights = [some.contiguous() for some in weight.split(CHANNELS_AT_ONCE, 2)]
         self.bias = None if conv.bias is None else conv.bias.detach()[:, None, None]
 
         # Both reshuffles move whole pixels, so they are plain copies. The pixel after the last is the zero padding.
@@ -50,13 +52,16 @@ class Winograd:
         self.from_tiles = tiled.reshape(rows * TILE, cols * TILE)[:height, :width].flatten()
 
     def __call__(self, x: Tensor) -> Tensor:
-        before, after = self.channels
-        pixels = torch.cat([x.reshape(before, -1).t(), torch.zeros(1, before)])
+        pixels = torch.cat([x.reshape(self.channels, -1).t(), torch.zeros(1, self.channels)])
         patches = self.inputs @ pixels.index_select(0, self.to_patches).view(PATCH * PATCH, -1)
-        products = patches.view(PATCH * PATCH, -1, before) @ self.weight
-        tiles = (self.outputs @ products.view(PATCH * PATCH, -1)).view(-1, after)
-        y = tiles.index_select(0, self.from_tiles).t().reshape(1, after, *self.size)
+        patches = patches.view(PATCH * PATCH, -1, self.channels)
+        y = torch.cat([self.convolved(patches, weight) for weight in self.weights]).reshape(1, -1, *self.size)
         return y if self.bias is None else y + self.bias
+
+    def convolved(self, patches: Tensor, weight: Tensor) -> Tensor:
+        """Some of the output's channels, by its pixels."""
+        tiles = self.outputs @ (patches @ weight).view(PATCH * PATCH, -1)
+        return tiles.view(-1, int(weight.shape[2])).index_select(0, self.from_tiles).t()
 
 
 @contextmanager
