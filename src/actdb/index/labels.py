@@ -1,13 +1,14 @@
 """Reading labels back: the objects to draw on a picture, and what `info` says of each source."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import floor
 from typing import TYPE_CHECKING
 
 from actdb.errors import UserError, nearest
-from actdb.index.connection import STORE, Connection, records
+from actdb.index.connection import STORE, Connection, records, scalar
+from actdb.index.places import key_list
 from actdb.messages import counted
 
 if TYPE_CHECKING:
@@ -61,6 +62,12 @@ class Object:
         return Image.frombytes("L", (bottom - top, right - left), columns).transpose(Image.Transpose.TRANSPOSE)
 
 
+def have_objects(connection: Connection, image_keys: Collection[int]) -> bool:
+    """Whether any of the images has one. No mask is read."""
+    some = f"SELECT EXISTS (FROM {STORE}.objects WHERE image_key IN ({key_list(image_keys)}))"
+    return bool(image_keys and scalar(connection, some))
+
+
 def objects_in(connection: Connection, image_keys: Iterable[int]) -> dict[int, list[Object]]:
     """Every image asked for has a list. A box gives way to another source's masks of the same category."""
     found: dict[int, list[Object]] = {int(key): [] for key in image_keys}
@@ -71,7 +78,7 @@ def objects_in(connection: Connection, image_keys: Iterable[int]) -> dict[int, l
         f"""
         SELECT o.image_key, o.category, o.x, o.y, o.width, o.height, o.is_crowd, i.height, o.mask
         FROM {STORE}.best_objects o JOIN {STORE}.images i USING (image_key)
-        WHERE o.image_key IN ({", ".join(map(str, found))})
+        WHERE o.image_key IN ({key_list(found)})
         ORDER BY o.object_key
         """
     )

@@ -8,7 +8,7 @@ from PIL import Image
 
 from actdb.errors import UserError
 from actdb.index.connection import Connection
-from actdb.index.labels import objects_in
+from actdb.index.labels import have_objects
 from actdb.index.places import scan_models, unit_notes
 from actdb.index.questions import ask
 from actdb.messages import say
@@ -62,8 +62,7 @@ class Sheet:
         if options.pole and any(row.get("pole", options.pole) != options.pole for row in self.rows):
             raise UserError(f"These rows are not of the {options.pole} pole. Ask the query for it: pole={options.pole}")
         self.tiles = [] if self.chart else read_tiles(connection, self.rows, options.pole, options.whole)
-        keys = (tile.image["image_key"] for tile in self.tiles)
-        if options.outline and not any(objects_in(connection, keys).values()):
+        if options.outline and not have_objects(connection, {tile.image["image_key"] for tile in self.tiles}):
             say("There is nothing to outline: these images have no boxes or masks. `actdb ingest labels` adds them.")
         self.per_page = options.per_page or (self.chart.rows_per_page if self.chart else self.columns * 10)
         self.pages = -(-len(self.rows) // self.per_page)
