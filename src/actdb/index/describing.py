@@ -7,7 +7,7 @@ from typing import Any
 from actdb.index.bigrams import describe_runs
 from actdb.index.connection import STORE, Connection, format_version, parts_folder, records, running_ingest, scalar
 from actdb.index.labels import describe_labels
-from actdb.index.scans import datasets, scan_counts, scans
+from actdb.index.scans import datasets, preview_count, scan_counts, scans
 from actdb.index.weights import stored_connections
 from actdb.messages import byte_size, counted
 
@@ -32,7 +32,7 @@ def describe_file(connection: Connection, path: Path) -> Section:
     facts = {"format": f"version {format_version(connection, path)}", "size": byte_size(size)}
     if free > max(size / 10, 10**7):
         facts["size"] += f", of which `actdb compact` would free {byte_size(free)} or more"
-    if previews := scalar(connection, f"SELECT count(*) FROM {STORE}.previews"):
+    if previews := preview_count(connection):
         facts["pictures"] = (
             f"the file contains a small copy of {counted(previews, 'picture')}: share it as you would them"
         )

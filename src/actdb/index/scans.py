@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from actdb.errors import UserError, nearest
-from actdb.index.connection import STORE, Connection, records
+from actdb.index.connection import STORE, Connection, records, scalar
 
 
 class StoredImage(NamedTuple):
@@ -87,13 +87,17 @@ def skipped_names(connection: Connection, dataset_id: int) -> set[str]:
     return {name for (name,) in connection.execute(names, [dataset_id]).fetchall()}
 
 
+def preview_count(connection: Connection) -> int:
+    """Of the whole file, since that is what gets shared."""
+    return int(scalar(connection, f"SELECT count(*) FROM {STORE}.previews"))
+
+
 def scan_counts(connection: Connection, scan: str) -> dict[str, Any]:
-    """How many images a scan has, how many of them have labels, what it skipped, and the whole file's previews."""
+    """How many images a scan has, how many of them have labels, and what it skipped."""
     return records(
         connection,
         f"""SELECT
             count(v.image_key) AS images,
-            (SELECT count(*) FROM {STORE}.previews) AS previews,
             count(*) FILTER (v.image_key IN (SELECT image_key FROM {STORE}.image_labels)) AS labelled,
             (SELECT count(*) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id) AS skipped,
             (SELECT min(file_name || ': ' || reason) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id)

@@ -14,7 +14,7 @@ from actdb.index.connection import index_path, reading
 from actdb.index.lock import exclusive
 from actdb.index.publish_scan import publish_scan
 from actdb.index.scan_parts import read_pictures
-from actdb.index.scans import scan_counts
+from actdb.index.scans import preview_count, scan_counts
 from actdb.index.writing import rebuild_summaries, writing
 from actdb.ingest.labels import labels_are_current, publish_labels, read_labels
 from actdb.ingest.listing import Pictures, list_pictures
@@ -113,7 +113,7 @@ def require_some_picture(finished: list[Part], parts: Parts) -> None:
 def report(path: Path, request: Request, plan: Plan, notes: list[str]) -> ScanSummary:
     name, dataset = plan.change.scan["name"], plan.change.dataset["name"]
     with reading(path) as connection:
-        counts = scan_counts(connection, name)
+        counts, previews = scan_counts(connection, name), preview_count(connection)
     say(f"The scan {name} holds {counted(counts['images'], 'image')} of the dataset {dataset}, in {path.name}.")
     if counts["skipped"]:
         notes.append(
@@ -133,8 +133,8 @@ def report(path: Path, request: Request, plan: Plan, notes: list[str]) -> ScanSu
         notes.append(f"No label source has checked {unlabelled}, which label filters therefore leave out.")
     if request.model.is_inception5h is False:
         notes.append("The weights are not inception5h, so units are not the ones in published studies.")
-    if counts["previews"]:
-        pictures = counted(counts["previews"], "picture")
+    if previews:
+        pictures = counted(previews, "picture")
         notes.append(f"{path.name} contains a small copy of {pictures}: share it as you would them.")
     for note in notes:
         say(note)
