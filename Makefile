@@ -1,32 +1,45 @@
-PYTHON ?= python3
+# The first of these that is there and has wheels for every library, unless PYTHON names one.
+PYTHONS := python3 python3.14 python3.13 python3.12 python3.11
+SUITABLE := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14))'
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs venv
 
-demo: .venv/demo-installed
+demo: venv
+	@$(MAKE) --no-print-directory --silent .venv/demo-installed
 	$(BIN)/actdb demo
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-lint: .venv/dev-installed
+lint: venv
+	@$(MAKE) --no-print-directory --silent .venv/dev-installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/dev-installed
+docs: venv
+	@$(MAKE) --no-print-directory --silent .venv/dev-installed
 	$(BIN)/python docs/generate.py
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# A .venv that an unsuitable Python made, or whose Python has gone, is made again.
+venv:
+	@$(BIN)/python $(SUITABLE) 2>/dev/null && $(BIN)/python -c 'import pip' 2>/dev/null || { \
+		for python in $(or $(PYTHON),$(PYTHONS)); do \
+			if "$$python" $(SUITABLE) 2>/dev/null; then exec "$$python" -m venv --clear .venv; fi; \
+		done; \
+		echo "actdb needs Python 3.11 to 3.14, and found none among: $(or $(PYTHON),$(PYTHONS))." >&2; \
+		echo "Install one, or name it: make PYTHON=/path/to/python3.12" >&2; \
+		exit 1; \
+	}
 
-.venv/demo-installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/demo-installed: pyproject.toml constraints.txt
 	@echo "Installing into .venv. The first time, torch makes this several gigabytes."
 	$(INSTALL) ".[demo]"
 	touch $@
 
-.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/dev-installed: pyproject.toml constraints.txt
 	$(INSTALL) ".[dev]"
 	touch $@

@@ -4,7 +4,8 @@ import itertools
 import string
 from functools import cache
 
-from actdb.index.connection import reading, records
+from actdb.index.connection import records
+from actdb.index.reading import reading
 from actdb.ingest.bigrams.runs import ingest_bigrams
 from actdb.ingest.bigrams.settings import BigramSettings
 

@@ -10,6 +10,7 @@ from actdb.errors import UserError
 from actdb.ingest.bigrams.checkpoint import find_checkpoint
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+OFFLINE = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -46,6 +47,17 @@ def gpt2():
         return find_checkpoint("gpt2")
     except UserError as error:
         pytest.fail(str(error)) if os.environ.get("CI") else pytest.skip("needs GPT-2 from the Hugging Face hub")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium")
+    if not program:
+        pytest.fail("needs chromium on PATH") if os.environ.get("CI") else pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFFLINE.split())
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,9 @@ import pyarrow as pa
 
 import actdb
 from actdb.index.lock import exclusive
-from actdb.index.writing import insert_row, insert_table, new_ids, rebuild_summaries, writing
+from actdb.index.rows import insert_row, insert_table, new_ids
+from actdb.index.summaries import rebuild_summaries
+from actdb.index.writing import writing
 from actdb.ingest.labels import read_labels
 
 

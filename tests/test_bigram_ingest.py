@@ -9,7 +9,8 @@ from support import command, shell
 
 from actdb.errors import UserError
 from actdb.index.bigrams import describe_runs, drop_phrase_list, drop_run, run_problems
-from actdb.index.connection import parts_folder, reading
+from actdb.index.connection import parts_folder
+from actdb.index.reading import reading
 from actdb.index.writing import writing
 from actdb.ingest.bigrams.phrases import ingest_phrases
 from actdb.ingest.bigrams.tokens import token_text

@@ -2,7 +2,6 @@
 
 # ruff: noqa: F811
 
-import os
 import re
 import shutil
 from contextlib import contextmanager
@@ -11,22 +10,12 @@ from threading import Thread
 
 import pytest
 from explorer_support import MARKUP, ODD_FILE, ODD_LABEL, explored, serving, site  # noqa: F401
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import shell
 
 from actdb.index.connection import literal
 
-OFFLINE = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium")
-    if not program:
-        pytest.fail("needs chromium on PATH") if os.environ.get("CI") else pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE.split())
 
 
 @pytest.fixture

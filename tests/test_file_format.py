@@ -7,12 +7,14 @@ import duckdb
 import pytest
 import tiny
 from released_formats import FIXTURES, digest
-from support import column, command, contents, rows
+from support import column, command, rows
 
 import actdb
-from actdb.index import connection, objects, upkeep, writing
+from actdb.index import connection, objects, upkeep
+from actdb.index.migrated_copy import copies_folder
+from actdb.index.migrations import MIGRATIONS
 
-RELEASED = range(1, connection.FORMAT_VERSION + 1)
+RELEASED = [1]
 SCHEMA = """SELECT table_name, column_name, data_type, is_nullable FROM duckdb_columns()
     WHERE schema_name = '_actdb_store' ORDER BY ALL"""
 
@@ -35,32 +37,56 @@ def assert_whole(db, version):
 @pytest.mark.parametrize("version", RELEASED)
 def test_a_released_format_opens_whole_before_and_after_an_upgrade(version, tmp_path):
     db = unpacked(version, tmp_path)
+    before = db.read_bytes()
     assert_whole(db, version)
+    assert f"version {version}" in command("info", "--db", db).stdout
+    assert db.read_bytes() == before and list(tmp_path.iterdir()) == [db]
+    assert list(copies_folder().rglob(db.name)) and copies_folder().stat().st_mode & 0o077 == 0
     command("upgrade", "--db", db)
+    assert not list(copies_folder().rglob(db.name))
     assert_whole(db, version)
     command("verify", "--sample", "0", "--db", db)
     tiny.scan(tiny.noise_folder(tmp_path / "noise", range(2)), tmp_path / "new.duckdb")
     assert rows(db, SCHEMA) == rows(tmp_path / "new.duckdb", SCHEMA), "a change of schema needs a migration"
 
 
-def test_a_migration_is_one_transaction_and_keeps_what_users_made(tmp_path, monkeypatch):
-    now = connection.FORMAT_VERSION
-    db, script = unpacked(now, tmp_path), tmp_path / f"{now + 1}.sql"
-    before = contents(db)
-    monkeypatch.setattr(connection, "FORMAT_VERSION", now + 1)
-    monkeypatch.setattr(writing, "MIGRATIONS", tmp_path)
-    script.write_text("ALTER TABLE _actdb_store.notes ADD COLUMN author VARCHAR; SELECT error('half way')")
-    with pytest.raises(actdb.UserError, match="half way"):
-        upkeep.upgrade(db)
-    assert contents(db) == before
-    script.write_text("ALTER TABLE _actdb_store.notes ADD COLUMN author VARCHAR")
-    assert upkeep.upgrade(db) == (now, now + 1)
-    assert column(db, "SELECT author FROM _actdb_store.notes") == [None]
-    assert_whole(db, now)
+def test_a_migration_is_one_transaction_and_any_write_makes_it(tmp_path, monkeypatch):
+    db, migration = unpacked(1, tmp_path), MIGRATIONS[2]
+
+    def stored(sql):
+        with duckdb.connect(db, read_only=True) as plain:
+            return plain.execute(sql).fetchall()
+
+    before = stored(SCHEMA)
+    monkeypatch.setitem(
+        MIGRATIONS, 2, lambda connection: (migration(connection), connection.execute("SELECT error('half way')"))
+    )
+    for write in (lambda: upkeep.upgrade(db), lambda: actdb.set_note("second:2", "new", db=db)):
+        with pytest.raises(actdb.UserError, match="half way"):
+            write()
+        assert stored(SCHEMA) == before and stored("SELECT format_version FROM _actdb_store.about") == [(1,)]
+    monkeypatch.undo()
+    actdb.set_note("second:3", "a note", db=db)
+    assert stored("SELECT format_version FROM _actdb_store.about") == [(connection.FORMAT_VERSION,)]
+    assert_whole(db, 1)
+
+
+def test_an_ingest_carries_on_a_scan_of_format_1_only_with_the_model_that_made_it(tmp_path):
+    db, pictures = unpacked(1, tmp_path), tiny.noise_folder(tmp_path / "noise", range(7))
+    ablated = tiny.Tiny()
+    ablated.first.register_forward_hook(lambda module, given, output: output * 0)
+    with pytest.raises(actdb.UserError, match="cannot be shown to give its values"):
+        tiny.scan(pictures, db, model=(ablated, tiny.PREPROCESSING), scan="tiny", dataset="noise")
+    summary = tiny.scan(pictures, db, dataset="noise")
+    assert (summary.scan, summary.images) == ("tiny", 7)
+    assert actdb.get_note("second:3", db=db) == "a note" and len(rows(db, "best", unit="second:3")) == 2
+    assert actdb.verify("tiny", model=tiny.make(), db=db).problems == []
+    assert tiny.scan(pictures, db).scanned == 0
 
 
 def test_private_macros_are_made_again_by_other_code_or_by_an_upgrade(tmp_path, monkeypatch):
-    db, scripts = unpacked(connection.FORMAT_VERSION, tmp_path), objects.helper_scripts()
+    db, scripts = tmp_path / "index.duckdb", objects.helper_scripts()
+    tiny.scan(tiny.noise_folder(tmp_path / "noise", range(2)), db)
     for answer in (1, 2):
         newer = [*scripts, f"CREATE OR REPLACE MACRO _actdb_store.answer() AS {answer}"]
         monkeypatch.setattr(objects, "helper_scripts", newer.copy)

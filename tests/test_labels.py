@@ -10,9 +10,10 @@ from PIL import Image, ImageOps
 from pycocotools import mask as coco_mask
 
 from actdb.errors import UserError
-from actdb.index.connection import reading
 from actdb.index.labels import describe_labels, drop_label_source, objects_in
-from actdb.index.writing import rebuild_summaries, writing
+from actdb.index.reading import reading
+from actdb.index.summaries import rebuild_summaries
+from actdb.index.writing import writing
 from actdb.ingest.labels import ingest_labels, labels_are_current, publish_labels, read_labels
 from actdb.ingest.labels.matching import Matcher
 

@@ -13,8 +13,8 @@ from pycocotools.coco import COCO
 from support import command
 
 from actdb.errors import UserError
-from actdb.index.connection import reading
 from actdb.index.labels import objects_in
+from actdb.index.reading import reading
 from actdb.ingest.labels import ingest_labels, read_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")

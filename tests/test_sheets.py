@@ -13,7 +13,7 @@ from torch import nn
 
 import actdb
 from actdb.errors import install_command
-from actdb.index.connection import reading
+from actdb.index.reading import reading
 from actdb.render.crops import BEYOND_EDGE, PEAK_COLOUR
 from actdb.render.lettering import runs
 from actdb.render.sheets import Sheet, SheetOptions

@@ -104,7 +104,7 @@ def test_missing_files_and_an_unmounted_folder_delete_nothing_until_asked(folder
     (folder / "001.png").unlink()
     (folder / "002.png").write_bytes(b"no longer a picture")
     summary = tiny.scan(folder, db)
-    assert (summary.images, summary.missing, summary.skipped) == (6, 1, 1)
+    assert (summary.images, summary.missing, summary.skipped) == (6, 1, 0)
     hidden = folder.rename(folder.with_name("elsewhere"))
     folder.mkdir()
     with pytest.raises(actdb.UserError, match="has no JPEG"):
@@ -142,7 +142,7 @@ def test_previews_can_be_left_out_and_added_later(folder, tmp_path):
     tiny.scan(folder, db, previews=False)
     assert column(db, "SELECT previews FROM datasets") == [0]
     before = rows(db, VALUES, scan="Tiny-images")
-    tiny.scan(folder, db)
+    tiny.scan(folder, db, previews=True)
     assert column(db, "SELECT previews FROM datasets") == [6] and rows(db, VALUES, scan="Tiny-images") == before
 
 
@@ -185,8 +185,8 @@ def test_drop_asks_first_and_compact_gives_the_space_back(folder, db, tmp_path):
 
     assert "200 images" in command("drop", "scan", "Tiny-secret-pictures", "--db", db, input="n\n", expect=1).stderr
     assert len(column(db, "FROM scans")) == 3
-    command("drop", "dataset", "secret-pictures", "--db", db, input="y\n")
-    command("drop", "scan", "other", "--yes", "--db", db)
+    command("drop", "dataset", "secret-pictures", "--no-compact", "--db", db, input="y\n")
+    command("drop", "scan", "other", "--yes", "--no-compact", "--db", db)
     size = db.stat().st_size
     db.chmod(0o600)
     command("compact", "--db", db)

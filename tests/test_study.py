@@ -18,14 +18,13 @@ import pytest
 import tiny
 import torch
 from circuits_support import INPUTS, LUCENT, READERS, SHAPE_MEANS, cats_and_cars
-from playwright.sync_api import sync_playwright
 from safetensors.torch import load_file
 from support import column, command, rows, run_shell
 
 import actdb
 from actdb import UserError
 from actdb.files import fingerprint
-from actdb.index.connection import reading
+from actdb.index.reading import reading
 from actdb.render.report import report_page
 from actdb.render.report_published import CARS_AND_ANIMALS, Figure, activation
 from actdb.workflows import study
@@ -255,7 +254,6 @@ def test_a_report_takes_any_labels_as_text(tmp_path):
     assert (tmp_path / "b.html").read_text() == page
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_a_report_says_when_only_some_images_are_labelled(tmp_path):
     (tmp_path / "labels.csv").write_text("file,label\n000.png,cat\n001.png,dog\n")
     tiny.scan(tiny.noise_folder(tmp_path / "noise", range(5)), tmp_path / "i.duckdb", labels=tmp_path / "labels.csv")
@@ -263,14 +261,12 @@ def test_a_report_says_when_only_some_images_are_labelled(tmp_path):
     assert "Only 2 of the 5 images are labelled" in words(page.read_text())
 
 
-def test_the_report_stands_alone_and_fits_a_phone(studied):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, fetched = browser.new_page(viewport={"width": 380, "height": 800}), []
+def test_the_report_stands_alone_and_fits_a_phone(browser, studied):
+    with browser.new_page(viewport={"width": 380, "height": 800}) as page:
+        fetched = []
         page.on("request", lambda request: fetched.append(request.url))
         page.goto(address := studied.with_suffix(".html").as_uri())
         assert [url for url in fetched if not url.startswith("data:")] == [address]
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         assert len(widths) > 60 and min(widths) > 0
-        browser.close()

@@ -10,10 +10,10 @@ from support import command
 from units_support import CHANNELS, CONSTANT, World
 
 import actdb
-from actdb.index import profiles
 from actdb.index.references import remove_from_scan
-from actdb.index.selectivity import doubled_ranks
-from actdb.index.writing import rebuild_summaries, writing
+from actdb.index.summaries import profiles, rebuild_summaries
+from actdb.index.summaries.selectivity import doubled_ranks
+from actdb.index.writing import writing
 
 
 @pytest.fixture

@@ -7,7 +7,9 @@ import pyarrow as pa
 from labels_support import add_dataset, add_scan
 
 import actdb
-from actdb.index.writing import insert_table, rebuild_summaries, writing
+from actdb.index.rows import insert_table
+from actdb.index.summaries import rebuild_summaries
+from actdb.index.writing import writing
 
 CHANNELS = 10
 DEAD, CONSTANT, COPY_OF_0, RIGHT_EDGE, CAT_AND_CAR, RARE = 4, 5, 6, 7, 8, 9

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from actdb.index.connection import Connection, index_path, plain_errors, reading
+from actdb.advice import advising
+from actdb.index.connection import Confinement, Connection, Files, index_path, named_files, plain_errors
 from actdb.index.questions import ask
+from actdb.index.reading import reading
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -16,8 +18,9 @@ if TYPE_CHECKING:
 class Index:
     """A read-only index. It connects for each call, or once inside `with`, so an idle notebook blocks nobody."""
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None = None, files: Files = ()) -> None:
         self.path = index_path(path)
+        self._confinement = Confinement(named_files(files))
         self._held: Connection | None = None
         self._closing = ExitStack()
         with self._connection():
@@ -27,7 +30,7 @@ class Index:
         return f"actdb.open({str(self.path)!r})"
 
     def __enter__(self) -> Self:
-        self._held = self._closing.enter_context(reading(self.path))
+        self._held = self._closing.enter_context(reading(self.path, self._confinement))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -37,10 +40,10 @@ class Index:
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
         if self._held is None:
-            with reading(self.path) as connection:
+            with reading(self.path, self._confinement) as connection:
                 yield connection
         else:
-            with plain_errors():
+            with advising(self.path), plain_errors():
                 yield self._held
 
     def query(self, name_or_sql: str, params: Mapping[str, Any] | None = None) -> "pa.Table":
@@ -57,6 +60,9 @@ class Index:
             return Sheet(connection, name_or_sql, params or {}, SheetOptions(**options)).picture(page)
 
 
-def open(path: str | os.PathLike[str] | None = None) -> Index:
-    """Open an index to read. Without a path: ACTDB_DB, or actdb.duckdb."""
-    return Index(path)
+def open(path: str | os.PathLike[str] | None = None, files: Files = ()) -> Index:
+    """Open an index to read. Without a path: ACTDB_DB, or actdb.duckdb.
+
+    SQL reads only the index, and the files and folders of your own that `files` names.
+    """
+    return Index(path, files)

@@ -8,6 +8,14 @@ class UserError(Exception):
     """Its message names the cause and the fix, and is shown without a traceback."""
 
 
+class Unconfirmed(UserError):
+    """The work would remove much, and the user has not said yes."""
+
+    def __init__(self, loss: str) -> None:
+        super().__init__(f"{loss} Nothing was changed. If you mean that, add --yes (in Python, yes=True).")
+        self.loss = loss
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Stop with the install command unless every module is present. Imports none of them."""
     missing = [module for module in modules if find_spec(module) is None]

@@ -31,9 +31,13 @@ def check_output(path: Path, index: Path) -> None:
         raise UserError(f"{path} is not an ordinary file. Name a file to write.")
 
 
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def file_sha256(*paths: Path) -> str:
+    """Of several files, the SHA-256 of their bytes one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def fingerprint(settings: Any) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from actdb.advice import completed
+
 SECONDS_BETWEEN_LOG_LINES = 10
 
 # Control codes, and the marks that reorder or break a line of text.
@@ -19,7 +21,7 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    print("\n".join(map(printable, completed(message).split("\n"))), file=sys.stderr)
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -1,11 +1,13 @@
 """Picture files, in a folder or a zip, as upright RGB. Scans and sheets both read originals through here."""
 
+import hashlib
 import io
-from contextlib import AbstractContextManager, nullcontext
+import struct
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from threading import Lock
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"]
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
@@ -15,10 +17,23 @@ MAX_ASPECT = 200  # Resizing the short side up makes the long side enormous.
 LARGE_PIXELS = 40_000_000
 ORIENTATION_TAG = 0x0112
 BACKDROP = "white"
+MAX_METADATA_BYTES = 256_000_000
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # Pillow's own limit is below a 200-megapixel phone photograph. Ours is checked before anything is decoded.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# An editor's history or a colour profile can pass Pillow's limit of a megabyte.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_BYTES)
+PngImagePlugin.MAX_TEXT_MEMORY = max(PngImagePlugin.MAX_TEXT_MEMORY, MAX_METADATA_BYTES)
 
 decoding_large = Lock()
 
@@ -33,10 +48,12 @@ class PictureFiles:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.archive = None
+        self.turn = Lock()  # In some Pythons, threads that share a ZipFile move each other's place (cpython 127847).
         if root.is_file():
-            from zipfile import ZipFile
+            from zipfile import BadZipFile, ZipFile
 
-            self.archive = ZipFile(root)
+            with suppress(BadZipFile):  # An index may name any file. No picture is then found under it.
+                self.archive = ZipFile(root)
 
     def read(self, file_name: str) -> bytes:
         path = self.root / file_name
@@ -48,9 +65,18 @@ class PictureFiles:
                 raise Unreadable("it is not an ordinary file")
             return path.read_bytes()
         try:
-            return self.archive.read(file_name)
+            with self.turn:
+                return self.archive.read(file_name)
         except Exception as error:  # Each of zip's compression methods fails in its own way.
             raise Unreadable(f"the zip is damaged or locked here: {error}") from error
+
+    def read_if(self, file_name: str, sha256: str) -> bytes | None:
+        """The file's bytes, if it is there and is the one that was scanned."""
+        try:
+            contents = self.read(file_name)
+        except (OSError, KeyError, Unreadable):
+            return None
+        return contents if hashlib.sha256(contents).hexdigest() == sha256 else None
 
 
 def open_picture(contents: bytes) -> Image.Image:
@@ -82,13 +108,24 @@ def memory_turn(picture: Image.Image) -> AbstractContextManager[object]:
 def upright_rgb(picture: Image.Image) -> tuple[Image.Image, int]:
     """The first frame as people see it, and the EXIF orientation that it was stored in."""
     try:
-        orientation = picture.getexif().get(ORIENTATION_TAG, 1)  # Before loading, which turns a TIFF and forgets this.
-        ImageOps.exif_transpose(picture, in_place=True)
-        return as_rgb(picture), orientation if orientation in range(1, 9) else 1
+        orientation = stored_orientation(picture)  # Before loading, which turns a TIFF and forgets this.
+        picture.load()
+        # Pillow's exif_transpose also rewrites the other tags, and fails on odd ones.
+        is_turned = orientation in UPRIGHT and picture.format != "TIFF"
+        return as_rgb(picture.transpose(UPRIGHT[orientation]) if is_turned else picture), orientation
     except (MemoryError, Unreadable):
         raise
     except Exception as error:  # Each decoder fails in its own way.
         raise Unreadable(f"it is damaged: {error}") from error
+
+
+def stored_orientation(picture: Image.Image) -> int:
+    """Tags that cannot be read say nothing, as in a viewer, and the pixels may still be good."""
+    try:
+        orientation = picture.getexif().get(ORIENTATION_TAG)
+    except (SyntaxError, TypeError, ValueError, struct.error):
+        return 1
+    return int(orientation) if orientation is not None and orientation in range(1, 9) else 1
 
 
 def as_rgb(picture: Image.Image) -> Image.Image:

@@ -1,9 +1,12 @@
 """The command groups, and the options that commands share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from actdb.messages import say
 
 STYLE: dict[str, Any] = {
     "no_args_is_help": True,
@@ -29,3 +32,16 @@ Pairs = Annotated[
     list[str] | None,
     typer.Argument(metavar="name=value", help="Parameters. Write a list with commas, or as JSON."),
 ]
+OwnFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--file", metavar="PATH", help="A file or folder of yours that the SQL may read. May be repeated."),
+]
+Download = Annotated[
+    bool, typer.Option("--download", help="Fetch a model that the index names and this machine lacks.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before removing anything.")]
+
+
+def agrees(consequence: str) -> bool:
+    say(f"{consequence} Go on? [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Db, Device, ingest_app
+from actdb.commands.app import Db, Device, Download, ingest_app
 
 Scan = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the default or only scan.")]
 MovedWeights = Annotated[Path | None, typer.Option(metavar="FILE", help="The scan's weights, if the file has moved.")]
@@ -33,6 +33,7 @@ def ingest_shapes(
     dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Default: shapes, or shapes-N-angles.")] = None,
     model: Annotated[str | None, typer.Option(help="The scan's model, if it has moved or is your own code.")] = None,
     weights: MovedWeights = None,
+    download: Download = False,
     device: Device = "auto",
     db: Db = None,
 ) -> None:
@@ -47,7 +48,14 @@ def ingest_shapes(
     import actdb
 
     actdb.ingest_shapes(
-        scan=scan, rotations=rotations, dataset=dataset, model=model, weights=weights, device=device, db=db
+        scan=scan,
+        rotations=rotations,
+        dataset=dataset,
+        model=model,
+        weights=weights,
+        download=download,
+        device=device,
+        db=db,
     )
 
 

@@ -1,11 +1,14 @@
 """Scanning pictures, and looking inside a vision model."""
 
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Db, Device, Weights, app, ingest_app
+from actdb.commands.app import Db, Device, Weights, Yes, agrees, app, ingest_app
+from actdb.errors import Unconfirmed
 
 MODEL_HELP = "inceptionv1, inceptionv1-lucent, timm/NAME, a Hugging Face name, a folder, or package.module:factory."
 
@@ -23,9 +26,17 @@ def ingest_images(
     ] = None,
     dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the folder's name.")] = None,
     scan: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's and the dataset's.")] = None,
-    previews: Annotated[bool, typer.Option(help="Keep a small copy of each picture in the index.")] = True,
+    previews: Annotated[
+        bool | None,
+        typer.Option(
+            help="Keep a small copy of each picture in the index. Default: as the dataset did last, or else yes."
+        ),
+    ] = None,
     probe: Annotated[bool, typer.Option("--probe", help="A probe set, which queries take only by name.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Remove the scan's images whose files are gone.")] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove the scan's images whose files are gone or damaged.")
+    ] = False,
+    yes: Yes = False,
     device: Device = "auto",
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     db: Db = None,
@@ -40,7 +51,8 @@ def ingest_images(
     """
     import actdb
 
-    actdb.ingest_images(
+    ingest = partial(
+        actdb.ingest_images,
         pictures,
         labels=labels,
         model=model,
@@ -55,6 +67,12 @@ def ingest_images(
         cluster=cluster,
         db=db,
     )
+    try:
+        ingest(yes=yes)
+    except Unconfirmed as error:
+        if not sys.stdin.isatty() or not agrees(error.loss):
+            raise
+        ingest(yes=True)
 
 
 @app.command()

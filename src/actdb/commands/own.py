@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Db, app, queries_app
+from actdb.commands.app import Db, OwnFiles, app, queries_app
 from actdb.errors import UserError
 from actdb.messages import printable, say
 
@@ -19,6 +19,7 @@ def save(
     ] = None,
     description: Annotated[str | None, typer.Option(metavar="TEXT", help="What the query answers.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Replace your own query of that name.")] = False,
+    files: OwnFiles = None,
     db: Db = None,
 ) -> None:
     """Keep a query of your own in the index, for the commands, the DuckDB shell, Python and the explorer.
@@ -33,7 +34,9 @@ def save(
     """
     from actdb.index.own_queries import save_query
 
-    query = save_query(name, file_or_sql, params=param or [], description=description, replace=replace, db=db)
+    query = save_query(
+        name, file_or_sql, params=param or [], description=description, replace=replace, files=files or [], db=db
+    )
     say(f"Saved {query.signature}.")
 
 
@@ -66,12 +69,13 @@ def note(
       actdb note 4d:493 "fox snout"
       actdb note 4d:493 --remove
     """
-    from actdb.index.connection import index_path, reading
+    from actdb.index.connection import index_path
     from actdb.index.notes import all_notes, get_note, remove_note, set_note
+    from actdb.index.reading import reading
     from actdb.render.table import table_text
 
     if remove and (unit is None or words):
-        raise UserError("--remove takes a unit and no text: actdb note 4d:493 --remove")
+        raise UserError("--remove takes a unit and no text.")
     if unit is None:
         with reading(index_path(db)) as connection:
             print(table_text(["unit", "note", "scans"], all_notes(connection, scan)), end="")

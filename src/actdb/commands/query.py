@@ -2,13 +2,14 @@
 
 import shutil
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from actdb.commands.app import Db, Pairs, Question, app, queries_app
+from actdb.commands.app import Db, OwnFiles, Pairs, Question, app, queries_app
 from actdb.errors import UserError
 from actdb.messages import counted, printable, say
 
@@ -28,6 +29,7 @@ def query(
     max_rows: Annotated[
         int | None, typer.Option(min=0, help=f"Rows of a table; 0 for all. Default: {TERMINAL_ROWS} on a terminal.")
     ] = None,
+    files: OwnFiles = None,
     db: Db = None,
 ) -> None:
     """Run a saved query or any SQL, read-only.
@@ -38,10 +40,12 @@ def query(
     \b
       actdb query top_images unit=4e:55 excluding=cat,dog k=10
       actdb query 'FROM images WHERE list_contains(categories, $name)' name=cat -o cats.csv
+      actdb query "FROM images JOIN 'ratings.csv' USING (file_name)" --file ratings.csv
     """
     from actdb.files import check_output, replacing
-    from actdb.index.connection import index_path, reading
+    from actdb.index.connection import Confinement, index_path, named_files
     from actdb.index.questions import ask, typed_pairs
+    from actdb.index.reading import reading
     from actdb.render.formats import SUFFIXES, write_parquet
 
     index = index_path(db)
@@ -52,16 +56,17 @@ def query(
         raise UserError(f"Cannot tell a format from the name {output}. Add --format, or use {', '.join(SUFFIXES)}.")
     if chosen == "parquet" and not output and sys.stdout.isatty():
         raise UserError("Parquet is not for a terminal. Add -o FILE.parquet.")
-    with reading(index) as connection, ExitStack() as stack:
-        result = ask(connection, question, typed_pairs(question, pairs or []))
+    with ExitStack() as stack:
         draft = stack.enter_context(replacing(output)) if output else None
-        if chosen != "parquet":
+        parquet = (draft or stack.enter_context(piped_file())).resolve() if chosen == "parquet" else None
+        allowed = (*named_files(files or []), *filter(None, [parquet]))
+        connection = stack.enter_context(reading(index, Confinement(allowed)))
+        result = ask(connection, question, typed_pairs(question, pairs or []))
+        if parquet:
+            write_parquet(result, parquet)
+        else:
             out = stack.enter_context(draft.open("w", encoding="utf-8", newline="")) if draft else sys.stdout
             write_text(result, chosen, out, max_rows)
-        elif draft:
-            write_parquet(result, draft)
-        else:
-            pipe_parquet(result)
     sys.stdout.flush()  # Here a closed pipe or a full disk is still reported plainly.
 
 
@@ -83,14 +88,14 @@ def write_text(result: "Result", format: str, out: IO[str], max_rows: int | None
         say(f"Put an apostrophe before {counted(guarded, 'cell')} that a spreadsheet would run. JSON is exact.")
 
 
-def pipe_parquet(result: "Result") -> None:
+@contextmanager
+def piped_file() -> Iterator[Path]:
+    """A file to write, whose contents then go to standard output."""
     from tempfile import TemporaryDirectory
 
-    from actdb.render.formats import write_parquet
-
     with TemporaryDirectory() as folder:
-        path = Path(folder) / "result.parquet"
-        write_parquet(result, path)
+        path = Path(folder) / "result"
+        yield path
         with path.open("rb") as file:
             shutil.copyfileobj(file, sys.stdout.buffer)
 
@@ -98,8 +103,9 @@ def pipe_parquet(result: "Result") -> None:
 @queries_app.command("list")
 def list_queries(db: Db = None) -> None:
     """List the index's saved queries, by topic."""
-    from actdb.index.connection import index_path, reading
+    from actdb.index.connection import index_path
     from actdb.index.objects import stored_queries
+    from actdb.index.reading import reading
     from actdb.render.table import table_text
 
     with reading(index_path(db)) as connection:
@@ -114,8 +120,9 @@ def show_query(name: str, db: Db = None) -> None:
     \b
       actdb queries show top_images
     """
-    from actdb.index.connection import index_path, reading
+    from actdb.index.connection import index_path
     from actdb.index.questions import find_query
+    from actdb.index.reading import reading
 
     with reading(index_path(db)) as connection:
         source = find_query(connection, name.lower()).source

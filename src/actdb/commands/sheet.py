@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from actdb.commands.app import Db, Pairs, Question, app
+from actdb.commands.app import Db, OwnFiles, Pairs, Question, app
 from actdb.messages import counted, say
 
 
@@ -27,6 +27,7 @@ def sheet(
     title: Annotated[str | None, typer.Option(help="In place of the title made from the query.")] = None,
     row_by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Start a new row when this changes.")] = None,
     per_page: Annotated[int | None, typer.Option(help="Tiles on a page. Default: ten rows of them.")] = None,
+    files: OwnFiles = None,
     db: Db = None,
 ) -> None:
     """Draw a query's rows as crops around their peaks, or as a chart where they are bigrams or a histogram.
@@ -38,8 +39,9 @@ def sheet(
       actdb sheet "FROM activations WHERE channel = 55 ORDER BY min_value LIMIT 16" --pole min --whole -o low.html
     """
     from actdb.files import check_output
-    from actdb.index.connection import index_path, reading
+    from actdb.index.connection import Confinement, index_path, named_files
     from actdb.index.questions import typed_pairs
+    from actdb.index.reading import reading
     from actdb.render.sheet_files import check_suffix, page_path, write_sheet
     from actdb.render.sheets import Sheet, SheetOptions
 
@@ -47,7 +49,7 @@ def sheet(
     check_output(output, index)
     check_suffix(output)
     options = SheetOptions(pole, columns, tile, crop, whole, outline, title, row_by, per_page)
-    with reading(index) as connection:
+    with reading(index, Confinement(named_files(files or []))) as connection:
         drawn = Sheet(connection, question, typed_pairs(question, pairs or []), options)
         written = write_sheet(drawn, output)
     say(f"Drew {counted(len(drawn.rows), 'row')} in {written[0]}{f' to {written[-1].name}' if written[1:] else ''}.")

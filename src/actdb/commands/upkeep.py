@@ -1,11 +1,11 @@
 """Looking at an index as a whole, and looking after it."""
 
-import sys
 from typing import Annotated, Literal
 
 import typer
 
-from actdb.commands.app import Db, Weights, app
+from actdb.advice import advising
+from actdb.commands.app import Db, Download, Weights, Yes, agrees, app
 from actdb.errors import UserError
 from actdb.messages import byte_size, counted, printable, say
 
@@ -13,8 +13,9 @@ from actdb.messages import byte_size, counted, printable, say
 @app.command()
 def info(db: Db = None) -> None:
     """Show what the index holds, and the weights, preprocessing and versions that made it."""
-    from actdb.index.connection import index_path, reading
+    from actdb.index.connection import index_path
     from actdb.index.describing import describe
+    from actdb.index.reading import reading
 
     path = index_path(db)
     with reading(path) as connection:
@@ -37,7 +38,8 @@ def default(
     \b
       actdb default inceptionv1-val2017
     """
-    from actdb.index.connection import index_path, reading
+    from actdb.index.connection import index_path
+    from actdb.index.reading import reading
     from actdb.index.upkeep import defaults, names_of, set_default
 
     if name and clear:
@@ -58,48 +60,62 @@ def verify(
     sample: Annotated[int, typer.Option(min=0, max=1000, help="Images or pairs to recompute in each; 0 for none.")] = 8,
     model: Annotated[str | None, typer.Option(help="The scan's model, if it moved or is your own code.")] = None,
     weights: Weights = None,
+    download: Download = False,
     db: Db = None,
 ) -> None:
     """Check that the index is whole and consistent, and recompute a random sample in plain eager torch.
 
-    It exits with status 1 if it finds a problem.
+    It downloads nothing unless it is told to. It exits with status 1 if it finds a problem.
     """
     import actdb
 
-    verdict = actdb.verify(name, sample=sample, model=model, weights=weights, db=db)
+    verdict = actdb.verify(name, sample=sample, model=model, weights=weights, download=download, db=db)
     lines = [f"Recomputed {what}." for what in verdict.recomputed]
     lines += [f"NOT recomputed: {what}" for what in verdict.not_recomputed]
     for line in (*lines, *verdict.problems):
         print(printable(line))
     if verdict.problems:
-        raise UserError(f"Found {counted(len(verdict.problems), 'problem')}. Drop what is damaged and ingest it again.")
-    print("The index is consistent" + (", and what was recomputed agrees with it." if verdict.recomputed else "."))
+        raise UserError(f"Found {counted(len(verdict.problems), 'problem')}.")
+    if not verdict.recomputed:
+        print("The tables agree with each other. No value was recomputed, so none has been checked against a model.")
+    elif verdict.not_recomputed:
+        print("The tables agree with each other, and with what was recomputed. The rest has not been checked.")
+    else:
+        print("The index is consistent, and what was recomputed agrees with it.")
 
 
 @app.command()
 def drop(
-    kind: Annotated[Literal["scan", "dataset", "labels", "run", "phrases"], typer.Argument(help="What to remove.")],
-    name: Annotated[str, typer.Argument(help="Its name, as `actdb info` shows it.")],
+    kind: Annotated[
+        Literal["scan", "dataset", "previews", "labels", "run", "phrases"], typer.Argument(help="What to remove.")
+    ],
+    name: Annotated[str, typer.Argument(help="Its name, as `actdb info` shows it. For previews, their dataset's.")],
     dataset: Annotated[str | None, typer.Option(help="Whose labels, if two datasets have some of that name.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    compact: Annotated[
+        bool, typer.Option(help="Rewrite the file, so that nothing dropped is left in its bytes.")
+    ] = True,
+    yes: Yes = False,
     db: Db = None,
 ) -> None:
-    """Remove a scan, a dataset, a label source, a bigram run or a phrase list, after asking.
+    """Remove a scan, a dataset or its previews, a label source, a bigram run or a phrase list, after asking.
+
+    The file is then rewritten, which needs room for a second copy.
 
     \b
       actdb drop scan inceptionv1-val2017
+      actdb drop previews val2017
     """
     from actdb.index import upkeep
     from actdb.index.connection import index_path
 
-    def confirm(what: str) -> bool:
-        if not yes:
-            say(f"This removes {what}. Go on? [y/N]")
-        return yes or sys.stdin.readline().strip().lower() in ("y", "yes")
-
-    if not upkeep.drop(index_path(db), kind, name, dataset, confirm):
+    path = index_path(db)
+    if not upkeep.drop(path, kind, name, dataset, lambda what: yes or agrees(f"This removes {what}."), compact):
         raise UserError("Nothing was dropped. Answer y, or add --yes.")
-    say(f"Dropped {name}. Its bytes stay in the file until they are reused, or until `actdb compact`.")
+    with advising(path):
+        say(
+            f"Dropped {'the previews of ' * (kind == 'previews')}{name}."
+            + " Its bytes stay in the file until `actdb compact`." * (not compact)
+        )
 
 
 @app.command()

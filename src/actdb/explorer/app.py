@@ -10,6 +10,7 @@ from flask import Flask, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
+from actdb.advice import command, naming_index
 from actdb.errors import UserError
 from actdb.explorer import wording
 from actdb.explorer.guard import guard
@@ -26,7 +27,8 @@ def create_app(path: Path, token: str, limits: Limits, max_rows: int) -> Flask:
     app = Flask(__name__)
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "finalize": wording.harmless}
     app.jinja_env.filters.update(wording.FILTERS)
-    app.jinja_env.globals.update(index_name=path.name, changed=changed, ticks=wording.ticks)
+    app.jinja_env.filters["naming_index"] = lambda text: naming_index(text, str(path))
+    app.jinja_env.globals.update(index_name=path.name, changed=changed, command=command, ticks=wording.ticks)
     guard(app, token)
 
     # Typed SQL has workers of its own, so that it cannot hold up the other pages.

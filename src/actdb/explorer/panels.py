@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from actdb.errors import UserError
-from actdb.index.connection import Connection, plain_errors, records
+from actdb.index.connection import Connection, cursor, plain_errors, records
 from actdb.queries.catalog import Parameter
 from actdb.render.crops import TileStyle, draw_tiles
 from actdb.render.sheet_files import data_uri
@@ -36,8 +36,8 @@ class Panel:
 def fetch(connection: Connection, sql: str) -> Panel:
     """A panel that fails says why in its place, and the rest of the page stands."""
     try:
-        with connection.cursor() as cursor, plain_errors():
-            return Panel(sql, records(cursor, sql))
+        with plain_errors(), cursor(connection) as own:
+            return Panel(sql, records(own, sql))
     except UserError as error:
         return Panel(sql, error=page_message(error))
 
@@ -45,7 +45,7 @@ def fetch(connection: Connection, sql: str) -> Panel:
 def page_message(error: UserError) -> str:
     """DuckDB's advice on memory is to change settings, which a page cannot."""
     if str(error).startswith("Out of Memory"):
-        return "Stopped at the memory limit. Ask for less, run it with `actdb query`, or raise `actdb serve --memory`."
+        return "Stopped at the memory limit. Ask for less, run it with `actdb query SQL`, or serve with more --memory."
     return str(error)
 
 

@@ -9,7 +9,7 @@ import waitress
 from actdb.errors import UserError
 from actdb.explorer.app import create_app
 from actdb.explorer.workers import Limits
-from actdb.index.connection import reading
+from actdb.index.reading import reading
 from actdb.messages import say
 
 THREADS = 16

@@ -138,7 +138,7 @@ class Worker:
 
 
 def advice(option: str) -> str:
-    return f"Ask for less, run it with `actdb query`, or raise `actdb serve {option}`."
+    return f"Ask for less, run it with `actdb query SQL`, or start the explorer with a higher {option}."
 
 
 class Workers:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from actdb.index.connection import STORE, Connection, records, scalar
-from actdb.index.writing import insert_row, insert_table
+from actdb.index.rows import insert_row, insert_table
 
 POLES = ("max", "min")
 ROWS = pa.schema(

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from actdb.index.bigrams import delete_phrase_list, delete_run, with_model
-from actdb.index.connection import STORE, Connection, reading, records, scalar
-from actdb.index.writing import insert_row, new_ids
+from actdb.index.connection import STORE, Connection, records, scalar
+from actdb.index.reading import reading
+from actdb.index.rows import insert_row, new_ids
 
 # A table's name to the Parquet files that hold its rows, in order.
 Files = Mapping[str, list[Path]]

@@ -9,6 +9,8 @@ from actdb.index.connection import STORE, Connection, plain_message, records, sc
 from actdb.index.references import OWNERS, references, store_columns
 from actdb.index.weights import weight_problems
 
+SPARE_IMAGES = 25  # For each that is wanted, since the originals of many may have gone.
+
 # Each query finds what is wrong.
 FAULTS = {
     "A file has two current images.": f"""FROM {STORE}.images WHERE is_current
@@ -23,11 +25,6 @@ FAULTS = {
         ) a USING (scan_id, image_key) WHERE v.image_key IS NULL OR a.image_key IS NULL""",
     "A layer has an image twice.": f"""FROM {STORE}.activations WHERE channel = 0
         GROUP BY layer_id, image_key HAVING count(*) > 1""",
-    "The summary of labels is out of date; `actdb upgrade` makes it afresh.": f"""
-        FROM (SELECT DISTINCT image_key, category FROM {STORE}.labels) l
-        FULL JOIN (SELECT image_key, unnest(categories) AS category FROM {STORE}.image_labels) s
-            USING (image_key, category)
-        WHERE l.image_key IS NULL OR s.image_key IS NULL""",
 }
 
 # Equal counts and equal sums of hashed keys mean that every channel has the same images, with no large join.
@@ -84,12 +81,21 @@ def problems(connection: Connection) -> list[str]:
 
 
 def sample_images(connection: Connection, scan_id: int, count: int) -> list[dict[str, Any]]:
+    """Those with each layer's highest and lowest value, where a clamp or a threshold would show, then any."""
     return records(
         connection,
-        f"""SELECT i.image_key, i.file_name, i.sha256, v.view_x, v.view_y, v.view_width, v.view_height
+        f"""WITH widest AS (
+            SELECT layer_id, unnest([arg_max(channel, top), arg_min(channel, bottom)]) AS channel
+            FROM {STORE}.unit_profiles JOIN {STORE}.layers USING (layer_id) WHERE scan_id = $1 GROUP BY layer_id
+        ), extreme AS (
+            SELECT unnest([arg_max(image_key, max_value), arg_min(image_key, min_value)]) AS image_key
+            FROM {STORE}.activations SEMI JOIN widest USING (layer_id, channel) GROUP BY layer_id
+            ORDER BY random() LIMIT $2 // 2
+        )
+        SELECT i.image_key, i.file_name, i.sha256, v.view_x, v.view_y, v.view_width, v.view_height
         FROM {STORE}.scan_images v JOIN {STORE}.images i USING (image_key)
-        WHERE v.scan_id = ? AND i.is_current ORDER BY random() LIMIT ?""",
-        [scan_id, count],
+        WHERE v.scan_id = $1 AND i.is_current ORDER BY image_key NOT IN (FROM extreme), random() LIMIT $3""",
+        [scan_id, count, count * SPARE_IMAGES],
     )
 
 
@@ -97,8 +103,8 @@ def stored_activations(connection: Connection, scan_id: int, keys: list[int]) ->
     """A row for each layer and image, whose values are lists over the channels."""
     return records(
         connection,
-        f"""SELECT l.name AS layer, a.image_key, list(COLUMNS('^(max|min|mean)_') ORDER BY a.channel)
+        f"""SELECT l.name AS layer, l.centres, a.image_key, list(COLUMNS('^(max|min|mean)_') ORDER BY a.channel)
         FROM {STORE}.activations a JOIN {STORE}.layers l USING (layer_id)
-        WHERE l.scan_id = ? AND a.image_key IN (SELECT unnest(?::INTEGER[])) GROUP BY l.name, a.image_key""",
+        WHERE l.scan_id = ? AND a.image_key IN (SELECT unnest(?::INTEGER[])) GROUP BY l.name, l.centres, a.image_key""",
         [scan_id, keys],
     )

@@ -1,31 +1,80 @@
-"""Opening an index to read: waiting for whoever holds it, and making sure that it is ours."""
+"""Connecting to an index: waiting for whoever holds it, and making sure that it is ours.
+
+An index may come from anyone, and its views and macros are SQL that runs when they are read. So every connection is
+confined: it can reach the index and the files that the user named, and nothing else.
+"""
 
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 
 import duckdb
 
+from actdb.advice import default_index
 from actdb.errors import UserError
 from actdb.messages import say
 
 Connection = duckdb.DuckDBPyConnection
+Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Refusal = duckdb.InvalidInputException  # What error() in a saved query raises.
 
 STORE = "_actdb_store"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_WAIT_SECONDS = 60
 SPILL = "actdb-spill"
+OLDEST_DUCKDB = "v1.4.0"
+# What SQL may still set. None of these names a file.
+OPEN_SETTINGS = (
+    *("memory_limit", "threads", "preserve_insertion_order", "disabled_optimizers"),
+    *("TimeZone", "default_order", "default_null_order", "explain_output"),
+)
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """`files` are the files and folders that SQL may reach besides the index, and `drafts` a folder for actdb's output.
+
+    With `memory_bytes`, SQL gets that much memory, cannot spill to disk, and can change no setting.
+    """
+
+    files: tuple[Path, ...] = ()
+    drafts: Path | None = None
+    memory_bytes: int | None = None
+
+    def sql(self, spill: Path) -> str:
+        def listed(values: Iterable[object]) -> str:
+            return f"[{', '.join(literal(str(value)) for value in values)}]"
+
+        if self.memory_bytes:
+            limits = f"SET memory_limit = '{self.memory_bytes:d}B'; SET temp_directory = ''"
+        else:
+            limits = f"SET temp_directory = {literal(str(spill))}; SET allowed_configs = {listed(OPEN_SETTINGS)}"
+        folders = [*filter(Path.is_dir, self.files), *filter(None, [self.drafts])]
+        return (
+            f"{limits}; SET allowed_paths = {listed(file for file in self.files if not file.is_dir())};"
+            f"SET allowed_directories = {listed(folders)};"
+            "SET enable_external_access = false; SET lock_configuration = true"
+        )
+
+
+def named_files(files: Files) -> tuple[Path, ...]:
+    """The user's own files and folders, for SQL that joins them to the index."""
+    given = [files] if isinstance(files, str | os.PathLike) else files
+    paths = tuple(Path(file).expanduser().resolve() for file in given)
+    if absent := [path for path in paths if not path.exists()]:
+        raise UserError(f"There is no file or folder {absent[0]} to give to the SQL.")
+    return paths
 
 
 def index_path(db: str | os.PathLike[str] | None) -> Path:
     """The file meant: the one given, or ACTDB_DB, or actdb.duckdb."""
-    path = Path(db or os.environ.get("ACTDB_DB") or "actdb.duckdb").expanduser().resolve()
+    path = Path(db).expanduser().resolve() if db else default_index()
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name the index's file, such as {path / 'actdb.duckdb'}.")
     if path.name.lower().split(".")[0] == STORE:
@@ -50,39 +99,61 @@ def running_ingest(path: Path) -> str | None:
         return None
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[Connection]:
-    if not path.exists() and has_unpublished_parts(path):
+def log_file(path: Path) -> Path:
+    return path.with_name(path.name + ".wal")
+
+
+def require_file(path: Path) -> None:
+    if path.exists():
+        return
+    if has_unpublished_parts(path):
         raise UserError(
             f"There is no index at {path} yet: its first ingest has not finished. If that has stopped, run it again, "
             f"or delete {parts_folder(path).name} to discard its work."
         )
-    if not path.exists():
-        beside = min(path.parent.glob("*.duckdb"), default=None)
-        advice = f"such as {beside.name} in that folder" if beside else "or make one with `actdb ingest`"
-        raise UserError(f"There is no index at {path}. Name one with --db or ACTDB_DB, {advice}.")
-    with connect(path, read_only=True) as connection, plain_errors():
-        format_version(connection, path)
-        yield connection
+    beside = min(path.parent.glob("*.duckdb"), default=None)
+    advice = f"such as {beside.name} in that folder" if beside else "or make one with `actdb ingest images FOLDER`"
+    raise UserError(f"There is no index at {path}. Name one with --db or ACTDB_DB, {advice}.")
 
 
-def connect(path: Path, *, read_only: bool) -> Connection:
+def connect(path: Path, *, read_only: bool, confinement: Confinement | None = None) -> Connection:
+    """A connection to a DuckDB instance of its own, since confining a shared one would confine the user's too."""
+    config: dict[str, Any] = dict.fromkeys(
+        ["autoinstall_known_extensions", "autoload_known_extensions", "allow_persistent_secrets"], False
+    )
+    connection = duckdb.connect(config=config)
+    try:
+        connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+        attach(connection, path, read_only)
+        # Readers may not be able to write beside the index, and an ingest's own folder is cleared after a kill.
+        parts = path.parent if path.parent.suffix == ".parts" else parts_folder(path)
+        place = Path(gettempdir()) if read_only or not parts.is_dir() else parts
+        connection.execute((confinement or Confinement()).sql(place / f"{SPILL}-{os.urandom(8).hex()}"))
+        return using_index(connection)
+    except BaseException:
+        connection.close()
+        raise
+
+
+def attach(connection: Connection, path: Path, read_only: bool) -> None:
     """Wait for other processes: for as long as an ingest is publishing, and a bounded time for anything else."""
     patience = wait_seconds()
     started = time.monotonic()
     told = False
+    # The type stops DuckDB from taking the file for another kind and fetching an extension to read it.
+    options = "READ_ONLY" if read_only else "READ_WRITE" if path.exists() else f"STORAGE_VERSION '{OLDEST_DUCKDB}'"
     while True:
         try:
-            # The prefix stops DuckDB from taking the file for another kind and fetching an extension to read it.
-            connection = duckdb.connect(f"duckdb:{path}", read_only=read_only)
-            break
-        except duckdb.ConnectionException:
-            pid, holder = None, "another connection in this process"
+            connection.execute(f"ATTACH {literal(str(path))} AS {catalog_name(path)} (TYPE duckdb, {options})")
+            return
         except duckdb.Error as error:
-            if not re.search("Could not set lock|already open in", str(error)):
-                raise UserError(f"Cannot open {path} as an actdb index: {plain_message(error)}") from None
             found = re.search(r"(?:held|open) in\s+(.*?) \(PID (\d+)\)", str(error))
-            pid, holder = (found[2], f"process {found[2]} ({found[1]})") if found else (None, "another process")
+            if "Unique file handle conflict" in str(error):
+                pid, holder = None, "another connection in this process"
+            elif re.search("Could not set lock|already open in", str(error)):
+                pid, holder = (found[2], f"process {found[2]} ({found[1]})") if found else (None, "another process")
+            else:
+                raise UserError(f"Cannot open {path} as an actdb index: {plain_message(error)}") from None
         waited = time.monotonic() - started
         publishing = pid is not None and pid == running_ingest(path)
         if waited > patience and not publishing:
@@ -93,20 +164,22 @@ def connect(path: Path, *, read_only: bool) -> Connection:
             say(f"Waiting for {holder} {until}.")
             told = True
         time.sleep(0.02)
-    configure(connection, path, read_only)
-    return connection
 
 
-def configure(connection: Connection, path: Path, read_only: bool) -> None:
-    connection.execute(
-        "SET autoinstall_known_extensions = false; SET autoload_known_extensions = false;"
-        "SET enable_progress_bar = false; SET python_enable_replacements = false"
-    )
-    # DuckDB would keep the prefix in the name of the folder that it spills to. Readers may not be able to write beside
-    # the index, and an ingest's own folder is cleared after a kill.
-    if scalar(connection, "SELECT current_setting('temp_directory')").startswith("duckdb:"):
-        place = Path(gettempdir()) if read_only or not parts_folder(path).is_dir() else parts_folder(path)
-        connection.execute(f"SET temp_directory = {literal(str(place / f'{SPILL}-{os.urandom(8).hex()}'))}")
+def catalog_name(path: Path) -> str:
+    """What the DuckDB shell calls the file, so that the same SQL runs in both."""
+    stem = path.name.lstrip(".").partition(".")[0]
+    return identifier(f"{stem}_db" if stem.lower() in ("", "main", "memory", "system", "temp") else stem)
+
+
+def using_index(connection: Connection) -> Connection:
+    name = scalar(connection, "SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL")
+    return connection.execute(f"USE {identifier(name)}")
+
+
+def cursor(connection: Connection) -> Connection:
+    """Another connection to the same index, for another thread or another transaction."""
+    return using_index(connection.cursor())
 
 
 def wait_seconds() -> float:
@@ -139,6 +212,11 @@ def plain_errors() -> Iterator[None]:
 
 def plain_message(error: Exception) -> str:
     message = re.split(r"\n\s*LINE \d+:", str(error))[0]
+    if refused := re.search(r'Cannot access (?:file|directory) "(.*)" - file system operations are disabled', message):
+        return (
+            f"The SQL, or a view in the index, asks for {refused[1]}, and SQL reads only the index. If that file or "
+            "folder is yours and you mean it to be read, name it with --file (in Python, files=)."
+        )
     return message.removeprefix("Invalid Input Error: ").strip()
 
 

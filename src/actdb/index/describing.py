@@ -4,9 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from actdb.advice import completed
 from actdb.index.bigrams import describe_runs
-from actdb.index.connection import STORE, Connection, format_version, parts_folder, records, running_ingest, scalar
+from actdb.index.compaction import has_remains
+from actdb.index.connection import STORE, Connection, parts_folder, records, running_ingest, scalar
 from actdb.index.labels import describe_labels
+from actdb.index.reading import stored_version
 from actdb.index.scans import datasets, preview_count, scan_counts, scans
 from actdb.index.weights import stored_connections
 from actdb.messages import byte_size, counted
@@ -29,9 +32,11 @@ def describe_file(connection: Connection, path: Path) -> Section:
         "SELECT free_blocks * block_size FROM pragma_database_size() WHERE database_name = current_database()",
     )
     size = path.stat().st_size
-    facts = {"format": f"version {format_version(connection, path)}", "size": byte_size(size)}
+    facts = {"format": f"version {stored_version(path)}", "size": byte_size(size)}
     if free > max(size / 10, 10**7):
         facts["size"] += f", of which `actdb compact` would free {byte_size(free)} or more"
+    if has_remains(connection):
+        facts["remains"] = "what was removed is still in the file's bytes: run `actdb compact` before you share it"
     if previews := preview_count(connection):
         facts["pictures"] = (
             f"the file contains a small copy of {counted(previews, 'picture')}: share it as you would them"
@@ -39,7 +44,7 @@ def describe_file(connection: Connection, path: Path) -> Section:
     if unpublished := sum(part.stat().st_size for part in parts_folder(path).glob("*/*/*.parquet") if part.exists()):
         maker = "an ingest that is running or was killed" if running_ingest(path) else "an unfinished ingest"
         facts["unpublished"] = f"{byte_size(unpublished)} in {parts_folder(path).name}, from {maker}"
-    return f"Index {path}", facts
+    return f"Index {path}", {name: completed(text) for name, text in facts.items()}
 
 
 def describe_dataset(connection: Connection, dataset: dict[str, Any]) -> Section:
@@ -53,6 +58,8 @@ def describe_dataset(connection: Connection, dataset: dict[str, Any]) -> Section
         "images": f"{current:,}" + (f", and {counted(older, 'older version')} of changed files" if older else ""),
         "labels": "\n".join(describe_labels(connection, dataset["dataset_id"])) or "none",
     }
+    if not dataset["keeps_previews"]:
+        facts["previews"] = "not kept for new pictures"
     return f"Dataset {dataset['name']}{' (probe)' * dataset['is_probe']}", facts
 
 

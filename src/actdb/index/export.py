@@ -2,19 +2,36 @@
 
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 from actdb.errors import UserError, nearest
-from actdb.index.connection import STORE, Connection, identifier, index_path, literal, reading, scalar
-from actdb.index.writing import MEMORY_LIMIT
+from actdb.index.connection import (
+    STORE,
+    Confinement,
+    Connection,
+    Files,
+    identifier,
+    index_path,
+    literal,
+    named_files,
+    scalar,
+)
+from actdb.index.reading import reading
+from actdb.index.transaction import MEMORY_LIMIT
 from actdb.messages import say
 
 PICTURES = "previews"
 PICTURES_IN_A_GROUP = 2048  # A group of rows is held whole, by this writer and by every reader.
 ROWS_IN_A_GROUP = 122_880
+
+# The columns of built-in views that may hold a path. A language model in a folder is named by its path.
+PATH_COLUMNS = {
+    **dict.fromkeys(["datasets", "label_sources"], "location"),
+    **dict.fromkeys(["runs", "phrases", "tokens"], "model"),
+}
 
 # Parquet would round 128-bit integers to doubles, and its readers disagree about the rest.
 PORTABLE_TYPES = {
@@ -28,43 +45,50 @@ def export(
     *,
     only: Sequence[str] = (),
     pictures: bool = False,
+    paths: bool = False,
     overwrite: bool = False,
+    files: Files = (),
     db: str | os.PathLike[str] | None = None,
 ) -> dict[Path, int]:
     """Write each built-in view and each table of your own as NAME.parquet, and return the rows in each file.
 
     `only` names the views and tables to write instead. `pictures` adds previews.parquet, of image_key and jpeg.
+    A path on this machine is cut to its last part, unless `paths` is set. `files` are any that your own views read.
     """
     target = Path(folder).expanduser()
     if target.exists() and not target.is_dir():
         raise UserError(f"{target} is a file. Name a folder to write the Parquet files in.")
-    with reading(index_path(db)) as connection:
+    drafts = target.resolve() / f".actdb-export-{os.urandom(8).hex()}"
+    with reading(index_path(db), Confinement(named_files(files), drafts)) as connection:
         sources = {
             name: f"main.{identifier(name)}" for name in chosen(connection, [only] if isinstance(only, str) else only)
         }
+        if not paths:
+            sources = {name: without_paths(connection, name, source) for name, source in sources.items()}
         if pictures:
             if PICTURES in map(str.lower, sources):
                 raise UserError(
                     f"Your own {PICTURES} and the pictures need one file name. Leave yours out with --only."
                 )
             sources[PICTURES] = f"{STORE}.previews"
-        paths = {name: target / f"{file_stem(name)}.parquet" for name in sources}
-        for path in paths.values():
+        outputs = {name: target / f"{file_stem(name)}.parquet" for name in sources}
+        for path in outputs.values():
             if path.is_dir():
                 raise UserError(f"{path} is a folder, and is never replaced. Export to another place.")
             if os.path.lexists(path) and not overwrite:
                 raise UserError(f"{path} is there already. Name another folder, or add --overwrite.")
-        target.mkdir(parents=True, exist_ok=True)
         # Files are moved into place only when all are whole, so that a folder never mixes two states of the index.
-        with TemporaryDirectory(prefix=".actdb-export-", dir=target) as drafts:
+        drafts.mkdir(parents=True)
+        try:
             connection.execute(f"SET memory_limit = '{MEMORY_LIMIT}'; SET threads = {min(os.cpu_count() or 1, 4)}")
             rows = {}
             for name, source in sources.items():
                 group = PICTURES_IN_A_GROUP if pictures and name == PICTURES else ROWS_IN_A_GROUP
-                rows[paths[name]] = write_table(connection, source, Path(drafts, paths[name].name), group)
+                rows[outputs[name]] = write_table(connection, source, drafts / outputs[name].name, group)
             for path in rows:
-                Path(drafts, path.name).replace(path)
-            connection.execute("RESET memory_limit; RESET threads")
+                (drafts / path.name).replace(path)
+        finally:
+            shutil.rmtree(drafts)
     if (older := target / f"{PICTURES}.parquet").exists() and older not in rows:
         say(f"{older} is from before, and may hold pictures. This export has none.")
     return rows
@@ -85,6 +109,23 @@ def chosen(connection: Connection, only: Sequence[str]) -> list[str]:
         if name.lower() not in names:
             raise UserError(f"No view or table is called {name!r}. Nearest: {nearest(name, names.values())}.")
     return [names[name.lower()] for name in wanted] or [name for name, is_usual in relations if is_usual]
+
+
+def without_paths(connection: Connection, name: str, source: str) -> str:
+    """SQL for a view with each path cut to its last part. Models that would then share a name are numbered."""
+    is_built_in = scalar(connection, f"SELECT 1 FROM {STORE}.installed WHERE kind = 'VIEW' AND name = ?", [name])
+    if not is_built_in or name not in PATH_COLUMNS:
+        return source
+    if PATH_COLUMNS[name] == "location":
+        return f"(SELECT * REPLACE (parse_filename(location) AS location) FROM {source})"
+    short_names = f"""
+        SELECT map(list(name), list(short || if(place = 1, '', '-' || place))) FROM (
+            SELECT
+                name, if(regexp_matches(name, '^([A-Za-z]:)?[/\\\\]'), parse_filename(name), name) AS short,
+                row_number() OVER (PARTITION BY short ORDER BY name <> short, model_id) AS place
+            FROM {STORE}.language_models
+        )"""
+    return f"(SELECT * REPLACE (({short_names})[model] AS model) FROM {source})"
 
 
 def file_stem(name: str) -> str:

@@ -8,18 +8,32 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from actdb.advice import advising
 from actdb.errors import UserError
-from actdb.index.connection import SPILL, has_unpublished_parts, parts_folder, reading, running_ingest
-from actdb.index.writing import log_file, writing
+from actdb.index import connection as opening
+from actdb.index.connection import SPILL, has_unpublished_parts, log_file, parts_folder, running_ingest
+from actdb.index.reading import stored_version
+from actdb.index.writing import writing
 from actdb.messages import say
 
 
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
-    """Hold off other ingests, but not readers. Fails at once if the index could not be published to."""
+    """Hold off other ingests, but not readers. Fails at once if the index could not be published to.
+
+    Inside it the index has the present format, so that an ingest plans with the tables that it will write to.
+    """
+    with advising(path), locked(path):
+        if path.exists() and (log_file(path).exists() or stored_version(path) < opening.FORMAT_VERSION):
+            with writing(path):  # This migrates, and folds in the log of a write that was cut short.
+                pass
+        yield
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
     if path.exists():
-        with reading(path):
-            pass
+        stored_version(path)
     if not path.parent.is_dir():
         raise UserError(f"There is no folder {path.parent} to keep {path.name} in.")
     if not all(os.access(place, os.W_OK) for place in (path.parent, path) if place.exists()):
@@ -30,9 +44,6 @@ def exclusive(path: Path) -> Iterator[None]:
         (folder / "pid").write_text(str(os.getpid()))
         for leftover in folder.glob(f"{SPILL}-*"):
             shutil.rmtree(leftover)
-        if path.exists() and log_file(path).exists():
-            with writing(path):  # A write was cut short. This folds its log into the file.
-                pass
         yield
     except (UserError, OSError, KeyboardInterrupt):
         if has_unpublished_parts(path):

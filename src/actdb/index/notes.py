@@ -6,8 +6,10 @@ from typing import Any
 
 from actdb.errors import UserError, nearest
 from actdb.inception_layers import inception_channels
-from actdb.index.connection import STORE, Connection, index_path, reading, records, scalar
-from actdb.index.writing import insert_row, writing
+from actdb.index.connection import STORE, Connection, index_path, records, scalar
+from actdb.index.reading import reading
+from actdb.index.rows import insert_row
+from actdb.index.writing import writing
 
 MAX_CHARACTERS = 2_000
 THE_UNIT = "model_fingerprint = $model_fingerprint AND layer = $layer AND channel = $channel"
@@ -29,7 +31,7 @@ def set_note(unit: str, text: str, *, scan: str | None = None, unscanned: bool =
     """
     text = " ".join(text.split())
     if not text:
-        raise UserError("The note is empty. To take one away, use `actdb note UNIT --remove`.")
+        raise UserError("The note is empty. To take one away, use --remove.")
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"A note has at most {MAX_CHARACTERS:,} characters, and this has {len(text):,}.")
     with writing(index_path(db)) as connection:
@@ -110,7 +112,7 @@ def candidate_scans(connection: Connection, scan: str | None) -> list[dict[str, 
         FROM {STORE}.scans s JOIN {STORE}.datasets d USING (dataset_id) ORDER BY s.name""",
     )
     if not scans:
-        raise UserError("This index has no scan of images. Make one with `actdb ingest images`.")
+        raise UserError("This index has no scan of images. Make one with `actdb ingest images FOLDER`.")
     if named := [row for row in scans if scan in (None, row["name"])]:
         return named
     raise UserError(f"Unknown scan {scan!r}. Nearest: {nearest(str(scan), (row['name'] for row in scans))}.")

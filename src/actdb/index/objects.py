@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
@@ -46,9 +47,19 @@ def stored_queries(connection: Connection, name: str | None = None) -> list[Save
     return [parse(*row) for row in rows.fetchall()]
 
 
+def private_views() -> str:
+    return (FOLDER / "private_views.sql").read_text(encoding="utf-8")
+
+
 def helpers_row() -> tuple[str, str, str]:
     """The row of the table `installed` that says which private macros a file has."""
-    return "HELPERS", fingerprint(helper_scripts()), ""
+    return "HELPERS", fingerprint([private_views(), *helper_scripts()]), ""
+
+
+@cache
+def definitions_fingerprint() -> str:
+    """Changes whenever any SQL that actdb keeps in an index does."""
+    return fingerprint([path.read_text(encoding="utf-8") for path in sorted(FOLDER.parent.rglob("*.sql"))])
 
 
 def has_helpers(connection: Connection) -> bool:
@@ -56,7 +67,8 @@ def has_helpers(connection: Connection) -> bool:
 
 
 def install_helpers(connection: Connection) -> None:
-    """The private macros, which summaries use too. DuckDB wants the constants that they name to exist already."""
+    """The private views and macros. DuckDB wants whatever each one names to exist already."""
+    connection.execute(private_views())
     install_constants(connection)
     for script in helper_scripts():
         connection.execute(script)

@@ -9,10 +9,23 @@ from typing import Any
 import duckdb
 
 from actdb.errors import UserError, nearest
-from actdb.index.connection import STORE, Connection, identifier, index_path, literal, plain_errors, plain_message
+from actdb.index.connection import (
+    STORE,
+    Confinement,
+    Connection,
+    Files,
+    cursor,
+    identifier,
+    index_path,
+    literal,
+    named_files,
+    plain_errors,
+    plain_message,
+)
 from actdb.index.objects import USER_TOPIC, stored_queries, with_quoted_parameters
 from actdb.index.questions import without_semicolon
-from actdb.index.writing import insert_row, writing
+from actdb.index.rows import insert_row
+from actdb.index.writing import writing
 from actdb.queries.catalog import NAME, Parameter, SavedQuery, built_in_queries, parse, parse_parameter
 
 MAX_CHARACTERS = 1_000_000
@@ -26,18 +39,20 @@ def save_query(
     params: Sequence[str] | Mapping[str, Any] = (),
     description: str | None = None,
     replace: bool = False,
+    files: Files = (),
     db: str | os.PathLike[str] | None = None,
 ) -> SavedQuery:
     """Keep a SELECT in the index as a saved query. Each `$name` in it is a parameter.
 
     A parameter is required text unless the SQL's header or `params` says otherwise. `params` holds either defaults,
-    as in {"k": 10} or ["k=10"], or declarations, as in ["k BIGINT = 10: how many images"].
+    as in {"k": 10} or ["k=10"], or declarations, as in ["k BIGINT = 10: how many images"]. `files` are any
+    of your own that the SQL reads.
     """
     name = name.strip().lower()
     if not NAME.fullmatch(name):
         raise UserError(f"A query's name is made of a to z, digits and _, and starts with no digit. {name!r} is not.")
     query = assemble(parse(name, read_sql(file_or_sql), USER_TOPIC), declared(params), description)
-    with writing(index_path(db)) as connection:
+    with writing(index_path(db), confinement=Confinement(named_files(files))) as connection:
         make_room(connection, name, replace)
         check_binds(connection, query)
         insert_row(connection, "queries", {"name": name, "topic": USER_TOPIC, "source": query.source})
@@ -179,7 +194,7 @@ def check_binds(connection: Connection, query: SavedQuery) -> None:
     quoted = with_quoted_parameters(query.body)
     prefix = "$" if quoted != query.body else ""
     try:
-        with connection.cursor() as aside:  # An error would end the transaction.
+        with cursor(connection) as aside:  # An error would end the transaction.
             make(aside, quoted, query.parameters, prefix)
     except duckdb.BinderException as error:
         if "VARCHAR" in str(error) and (as_text := [p.name for p in query.parameters if p.type == "VARCHAR"]):
@@ -196,7 +211,7 @@ def check_binds(connection: Connection, query: SavedQuery) -> None:
     # The built-in queries name their parameters bare, and so may a copy of one, unless a column goes by that name.
     for parameter in query.parameters:
         try:
-            with connection.cursor() as aside:
+            with cursor(connection) as aside:
                 make(aside, query.body, [other for other in query.parameters if other != parameter])
         except duckdb.Error:
             continue

@@ -12,6 +12,7 @@ import pyarrow as pa
 from actdb.errors import UserError
 from actdb.index.connection import STORE, Connection, scalar
 from actdb.index.references import remove_from_scan
+from actdb.index.rows import insert_row, insert_table, new_ids
 from actdb.index.scan_parts import (
     ACTIVATIONS,
     PICTURES,
@@ -22,15 +23,16 @@ from actdb.index.scan_parts import (
     read_pictures,
 )
 from actdb.index.scans import layer_images
-from actdb.index.writing import insert_row, insert_table, new_ids
 
 
 @dataclass
 class ScanChange:
-    """All that an ingest does to a scan besides its parts. `dataset` and `scan` are rows of the store's tables."""
+    """All that an ingest does to a scan besides its parts. `dataset`, `scan` and `model` are rows of the store."""
 
     dataset: dict[str, Any]
     scan: dict[str, Any]
+    model: dict[str, Any]
+    new_names: dict[int, str] = field(default_factory=dict)
     new_stamps: dict[int, str] = field(default_factory=dict)  # Of images whose files were touched but are the same.
     remove: list[str] = field(default_factory=list)
     no_longer_skipped: list[str] = field(default_factory=list)
@@ -44,13 +46,15 @@ def publish_scan(connection: Connection, change: ScanChange, parts: Sequence[Par
     if parts:
         scan |= model_columns(connection, change.scan["name"], parts)
     scan_id = save_row(connection, "scans", "scan_id", scan, created_at=now)
+    save_model(connection, change.model, about_scan(parts[0])["response"] if parts else None)
 
-    connection.execute(
-        f"""UPDATE {STORE}.images i SET stamp = n.stamp
-        FROM (SELECT unnest(?::INTEGER[]) AS image_key, unnest(?::VARCHAR[]) AS stamp) n
-        WHERE i.image_key = n.image_key""",
-        [list(change.new_stamps), list(change.new_stamps.values())],
-    )
+    for column, values in (("file_name", change.new_names), ("stamp", change.new_stamps)):
+        connection.execute(
+            f"""UPDATE {STORE}.images i SET {column} = n.value
+            FROM (SELECT unnest(?::INTEGER[]) AS image_key, unnest(?::VARCHAR[]) AS value) n
+            WHERE i.image_key = n.image_key""",
+            [list(values), list(values.values())],
+        )
     connection.execute(
         f"DELETE FROM {STORE}.skipped WHERE scan_id = ? AND file_name IN (SELECT unnest(?::VARCHAR[]))",
         [scan_id, change.no_longer_skipped],
@@ -77,6 +81,14 @@ def save_row(connection: Connection, table: str, key: str, row: dict[str, Any], 
         settings = ", ".join(f"{column} = ?" for column in row)
         connection.execute(f"UPDATE {STORE}.{table} SET {settings} WHERE {key} = ?", [*row.values(), row_id])
     return row_id
+
+
+def save_model(connection: Connection, model: dict[str, Any], computed: Any) -> None:
+    """The first response stays, so that small differences cannot add up."""
+    known = f"DELETE FROM {STORE}.models WHERE model_fingerprint = ? RETURNING response"
+    response = model["response"] or computed
+    kept = scalar(connection, known, [model["model_fingerprint"]]) or (json.dumps(response) if response else None)
+    insert_row(connection, "models", model | {"response": kept})
 
 
 def model_columns(connection: Connection, scan: str, parts: Sequence[PartFiles]) -> dict[str, Any]:
@@ -131,7 +143,22 @@ def add_parts(connection: Connection, dataset_id: int, scan_id: int, parts: Sequ
         files = [part[layer_table_name(layer["name"])] for part in parts]
         batches = activation_batches(files, keys, layer_id, layer["channels"])
         insert_table(connection, "activations", pa.RecordBatchReader.from_batches(ACTIVATIONS, batches))
+        reconcile_layer(connection, layer_id, layer)
     return replaced
+
+
+def reconcile_layer(connection: Connection, layer_id: int, found: dict[str, Any]) -> None:
+    """Keep what this run learnt of a layer. Places that failed their experiment, now or before, are erased."""
+    this = f"layer_id = {layer_id:d}"
+    connection.execute(f"UPDATE {STORE}.layers SET feeds_relu = ? WHERE {this}", [found["feeds_relu"]])
+    if (scalar(connection, f"SELECT centres FROM {STORE}.layers WHERE {this}") == "none") != (
+        found["centres"] == "none"
+    ):
+        connection.execute(
+            f"""UPDATE {STORE}.layers SET centres = 'none', grid_rows = 1, grid_cols = 1 WHERE {this};
+            UPDATE {STORE}.activations SET max_row = 0, max_col = 0, min_row = 0, min_col = 0 WHERE {this};
+            DELETE FROM {STORE}.object_cells WHERE {this}; DELETE FROM {STORE}.unit_profiles WHERE {this}"""
+        )
 
 
 def preview_batches(parts: Sequence[PartFiles], keys: Sequence[np.ndarray]) -> Iterator[pa.RecordBatch]:

@@ -1,6 +1,7 @@
 """Turning what a user asked, a saved query's name or any SQL, into a result that has yet to be fetched."""
 
 import json
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,9 +15,11 @@ from actdb.index.objects import stored_queries
 from actdb.queries.catalog import NAME, SavedQuery, built_in_queries
 
 BATCH_ROWS = 10_000
+WORD = re.compile(rb"\w+")
 
-# A read-only connection stops changes to the index. These would still change other files.
-WRITES_ELSEWHERE = {"ATTACH", "COPY", "COPY_DATABASE", "EXPORT", "LOAD"}
+# The connection stops changes to the index, and reaches no file but those that the user named. These could change one.
+WRITES_ELSEWHERE = {"ATTACH", "COPY", "COPY_DATABASE", "DETACH", "EXPORT", "LOAD"}
+HOLDS_ANOTHER = {"EXPLAIN", "PREPARE"}
 
 
 @dataclass(frozen=True)
@@ -91,14 +94,21 @@ def find_query(connection: Connection, name: str) -> SavedQuery:
     raise UserError(f"No saved query is called {name!r}. Nearest: {choices}. `actdb queries list` shows them all.")
 
 
+def keywords(sql: str) -> set[str]:
+    text = sql.encode()
+    starts = (start for start, kind in duckdb.tokenize(sql) if kind == duckdb.token_type.keyword)
+    return {word[0].decode().upper() for start in starts if (word := WORD.match(text, start))}
+
+
 def check_statements(statements: list[Any], params: Mapping[str, Any]) -> None:
     if not statements:
         raise UserError("Give a saved query's name or some SQL.")
     for statement in statements:
         if statement.type.name in ("INSERT", "UPDATE", "DELETE"):
             raise UserError(f"Queries are read-only, so {statement.type.name} is refused.")
-        if statement.type.name in WRITES_ELSEWHERE:
-            raise UserError(f"Queries only read, so {statement.type.name} is refused. To write a result, use -o FILE.")
+        kinds = keywords(statement.query) if statement.type.name in HOLDS_ANOTHER else {statement.type.name}
+        if refused := kinds & WRITES_ELSEWHERE:
+            raise UserError(f"Queries only read, so {min(refused)} is refused. To write a result, use -o FILE.")
     wanted = {name.lower() for name in statements[-1].named_parameters}
     given = {name.lower() for name in params}
     if wanted - given:

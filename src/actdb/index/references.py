@@ -1,5 +1,6 @@
 """Removing rows together with all that refers to them. A column named after a table's key refers to that table."""
 
+from actdb.index.compaction import mark_remains
 from actdb.index.connection import STORE, Connection
 
 # In an order such that a table refers only to those above it.
@@ -61,3 +62,4 @@ def remove_from_scan(connection: Connection, scan_id: int, image_keys: list[int]
                 {"scan": scan_id, "keys": image_keys},
             )
     sweep(connection)
+    mark_remains(connection)

@@ -1,30 +1,22 @@
-"""A connection for SQL that comes from a web page: it reads the index and nothing else.
+"""A connection for SQL that comes from a web page: besides being confined like any other, it has a limit of memory.
 
 DuckDB's memory limit is no hard cap, and its time limit misses some work, so the caller must also watch the process.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from actdb.errors import UserError
-from actdb.index.connection import Connection, reading, scalar
+from actdb.index.connection import Confinement, Connection, scalar
 from actdb.index.questions import Result, ask
+from actdb.index.reading import reading
 
 # PIVOT is a MULTI. On a read-only connection CREATE makes only temporary objects, which go when it closes.
 READING_STATEMENTS = {"SELECT", "MULTI", "CREATE", "EXPLAIN", "PRAGMA", "CALL"}
 
 
-@contextmanager
-def confined(path: Path, memory_bytes: int) -> Iterator[Connection]:
-    """Settings belong to the process's one instance of the file, so nothing else in the process may have it open."""
-    with reading(path) as connection:
-        # With no folder for them, a large query cannot fill the disk with temporary files.
-        connection.execute(
-            f"SET memory_limit = '{memory_bytes:d}B'; SET temp_directory = ''; SET allow_persistent_secrets = false;"
-            "SET enable_external_access = false; SET lock_configuration = true"
-        )
-        yield connection
+def confined(path: Path, memory_bytes: int) -> AbstractContextManager[Connection]:
+    return reading(path, Confinement(memory_bytes=memory_bytes))
 
 
 def ask_to_read(connection: Connection, sql: str) -> Result:

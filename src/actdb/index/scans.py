@@ -1,10 +1,13 @@
 """What the index already holds of a dataset and a scan, for planning an ingest."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from actdb.errors import UserError, nearest
 from actdb.index.connection import STORE, Connection, records, scalar
+
+DATASET_IMAGES = f"SELECT image_key FROM {STORE}.images JOIN {STORE}.datasets d USING (dataset_id) WHERE d.name = ?"
 
 
 class StoredImage(NamedTuple):
@@ -16,11 +19,12 @@ class StoredImage(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredScan:
-    """`layers` gives the keys of the images that each layer holds."""
+    """`layers` gives the keys of the images that each layer holds, and `skipped` each file's stamp and reason."""
 
-    layers: dict[str, set[int]]
-    file_names: set[str]
-    skipped: dict[str, str]
+    layers: dict[str, set[int]] = field(default_factory=dict)
+    file_names: set[str] = field(default_factory=set)
+    skipped: dict[str, tuple[str, str]] = field(default_factory=dict)
+    untested: set[str] = field(default_factory=set)  # Layers from format 1, whose places no experiment has checked.
 
 
 def datasets(connection: Connection) -> list[dict[str, Any]]:
@@ -28,18 +32,29 @@ def datasets(connection: Connection) -> list[dict[str, Any]]:
 
 
 def scans(connection: Connection) -> list[dict[str, Any]]:
-    return records(
-        connection,
-        f"""SELECT s.*, d.name AS dataset, d.root, d.is_probe
-        FROM {STORE}.scans s JOIN {STORE}.datasets d USING (dataset_id) ORDER BY scan_id""",
+    return with_responses(
+        records(
+            connection,
+            f"""SELECT s.*, d.name AS dataset, d.root, d.is_probe, m.files_fingerprint, m.response
+            FROM {STORE}.scans s JOIN {STORE}.datasets d USING (dataset_id)
+            LEFT JOIN {STORE}.models m USING (model_fingerprint) ORDER BY scan_id""",
+        )
     )
+
+
+def models(connection: Connection) -> list[dict[str, Any]]:
+    return with_responses(records(connection, f"FROM {STORE}.models"))
+
+
+def with_responses(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [row | {"response": json.loads(row["response"] or "null")} for row in rows]
 
 
 def find_scan(connection: Connection, name: str | None) -> dict[str, Any]:
     """The scan of that name or, given none, the default one or the only one that is no probe."""
     by_name = {scan["name"]: scan for scan in scans(connection)}
     if not by_name:
-        raise UserError("This index has no scan of images. Make one with `actdb ingest images`.")
+        raise UserError("This index has no scan of images. Make one with `actdb ingest images FOLDER`.")
     if name is None:
         chosen = [
             name for (name,) in connection.execute(f"SELECT name FROM {STORE}.defaults WHERE kind = 'scan'").fetchall()
@@ -78,7 +93,8 @@ def stored_scan(connection: Connection, scan_id: int) -> StoredScan:
     return StoredScan(
         {name: layer_images(connection, layer_id) for name, layer_id in layers},
         {name for (name,) in names},
-        dict(rows(f"SELECT file_name, stamp FROM {STORE}.skipped WHERE scan_id = ?")),
+        dict(rows(f"SELECT file_name, (stamp, reason) FROM {STORE}.skipped WHERE scan_id = ?")),
+        {name for (name,) in rows(f"SELECT name FROM {STORE}.layers WHERE scan_id = ? AND feeds_relu IS NULL")},
     )
 
 
@@ -87,21 +103,27 @@ def skipped_names(connection: Connection, dataset_id: int) -> set[str]:
     return {name for (name,) in connection.execute(names, [dataset_id]).fetchall()}
 
 
-def preview_count(connection: Connection) -> int:
-    """Of the whole file, since that is what gets shared."""
-    return int(scalar(connection, f"SELECT count(*) FROM {STORE}.previews"))
+def preview_count(connection: Connection, dataset: str | None = None) -> int:
+    """Of one dataset, or of the whole file, since that is what gets shared."""
+    within = "" if dataset is None else f" WHERE image_key IN ({DATASET_IMAGES})"
+    return int(
+        scalar(connection, f"SELECT count(*) FROM {STORE}.previews{within}", None if dataset is None else [dataset])
+    )
 
 
 def scan_counts(connection: Connection, scan: str) -> dict[str, Any]:
-    """How many images a scan has, how many of them have labels, and what it skipped."""
+    """How many images a scan has, how many of them have labels, what it skipped, and which have since been damaged."""
     return records(
         connection,
         f"""SELECT
             count(v.image_key) AS images,
             count(*) FILTER (v.image_key IN (SELECT image_key FROM {STORE}.image_labels)) AS labelled,
-            (SELECT count(*) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id) AS skipped,
-            (SELECT min(file_name || ': ' || reason) FROM {STORE}.skipped k WHERE k.scan_id = s.scan_id)
-                AS first_skipped
+            (SELECT count(*) FROM {STORE}.skipped_files k WHERE k.scan_id = s.scan_id) AS skipped,
+            (SELECT min(file_name || ': ' || reason) FROM {STORE}.skipped_files k WHERE k.scan_id = s.scan_id)
+                AS first_skipped,
+            (SELECT list(file_name || ': ' || reason ORDER BY file_name) FROM (
+                FROM {STORE}.skipped EXCEPT FROM {STORE}.skipped_files
+            ) k WHERE k.scan_id = s.scan_id) AS damaged
         FROM {STORE}.scans s LEFT JOIN {STORE}.scan_images v ON v.scan_id = s.scan_id
         WHERE s.name = ? GROUP BY s.scan_id""",
         [scan],

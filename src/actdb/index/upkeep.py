@@ -1,24 +1,38 @@
 """Looking after an index: defaults, dropping, getting space back and upgrading."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from actdb.errors import UserError, nearest
 from actdb.index.bigrams import drop_phrase_list, drop_run
-from actdb.index.connection import STORE, Connection, connect, format_version, identifier, literal, reading, scalar
+from actdb.index.compaction import erase_remains, mark_remains, rewrite
+from actdb.index.connection import (
+    STORE,
+    Connection,
+    require_file,
+    scalar,
+)
 from actdb.index.labels import drop_label_source
 from actdb.index.lock import discard_unpublished, exclusive
 from actdb.index.objects import install_helpers
+from actdb.index.reading import reading, stored_version
 from actdb.index.references import sweep
-from actdb.index.scans import datasets, find_scan, scan_counts, scans
+from actdb.index.scans import DATASET_IMAGES, datasets, find_scan, preview_count, scan_counts, scans
+from actdb.index.summaries import rebuild_all_summaries, rebuild_summaries
 from actdb.index.weights import drop_unused_weights
-from actdb.index.writing import MEMORY_LIMIT, OLDEST_DUCKDB, drafting, rebuild_summaries, writing
+from actdb.index.writing import writing
 from actdb.messages import counted
 
-Kind = Literal["scan", "dataset", "labels", "run", "phrases"]
-TABLES = {"scan": "scans", "dataset": "datasets", "labels": "label_sources", "run": "runs", "phrases": "phrase_lists"}
+Kind = Literal["scan", "dataset", "previews", "labels", "run", "phrases"]
+TABLES = {
+    "scan": "scans",
+    "dataset": "datasets",
+    "previews": "datasets",
+    "labels": "label_sources",
+    "run": "runs",
+    "phrases": "phrase_lists",
+}
 
 
 def names_of(connection: Connection, kind: str) -> list[str]:
@@ -47,27 +61,46 @@ def set_default(path: Path, name: str | None) -> list[str]:
 
 
 def drop(
-    path: Path, kind: Kind, name: str, dataset: str | None = None, confirm: Callable[[str], bool] = lambda what: True
+    path: Path,
+    kind: Kind,
+    name: str,
+    dataset: str | None = None,
+    confirm: Callable[[str], bool] = lambda what: True,
+    compact: bool = True,
 ) -> bool:
-    """`confirm` is told what would go, while nothing is locked. `dataset` tells label sources of one name apart."""
+    """`confirm` is told what would go, while nothing is locked. `dataset` tells label sources of one name apart.
+
+    Without `compact`, what is dropped stays in the file's bytes.
+    """
     with reading(path) as connection:
         what = describe_loss(connection, kind, name, dataset)
     if not confirm(what):
         return False
-    with exclusive(path), writing(path) as connection:
-        if describe_loss(connection, kind, name, dataset) != what:
-            raise UserError("The index changed in the meantime, so nothing was dropped. Run this again.")
-        if kind == "run":
-            drop_run(connection, name)
-        elif kind == "phrases":
-            drop_phrase_list(connection, name)
-        elif kind == "labels":
-            dataset_id, _ = labelled_dataset(connection, name, dataset)
-            drop_label_source(connection, dataset_id, name)
-            rebuild_summaries(connection, dataset_id)
-        else:
-            drop_images(connection, kind, name)
+    with exclusive(path):
+        with writing(path) as connection:
+            if describe_loss(connection, kind, name, dataset) != what:
+                raise UserError("The index changed in the meantime, so nothing was dropped. Run this again.")
+            remove(connection, kind, name, dataset)
+            mark_remains(connection)
+        if compact:
+            erase_remains(path)
     return True
+
+
+def remove(connection: Connection, kind: Kind, name: str, dataset: str | None) -> None:
+    if kind == "run":
+        drop_run(connection, name)
+    elif kind == "phrases":
+        drop_phrase_list(connection, name)
+    elif kind == "labels":
+        dataset_id, _ = labelled_dataset(connection, name, dataset)
+        drop_label_source(connection, dataset_id, name)
+        rebuild_summaries(connection, dataset_id)
+    elif kind == "previews":
+        connection.execute(f"UPDATE {STORE}.datasets SET keeps_previews = false WHERE name = ?", [name])
+        connection.execute(f"DELETE FROM {STORE}.previews WHERE image_key IN ({DATASET_IMAGES})", [name])
+    else:
+        drop_images(connection, kind, name)
 
 
 def describe_loss(connection: Connection, kind: Kind, name: str, dataset: str | None) -> str:
@@ -76,7 +109,10 @@ def describe_loss(connection: Connection, kind: Kind, name: str, dataset: str | 
     names = names_of(connection, kind)
     if name not in names:
         hint = f"Nearest: {nearest(name, names)}." if names else "The index has none."
-        raise UserError(f"Unknown {kind} {name!r}. {hint}")
+        raise UserError(f"Unknown {'dataset' if kind == 'previews' else kind} {name!r}. {hint}")
+    if kind == "previews":
+        held = preview_count(connection, name)
+        return f"the {counted(held, 'preview')} of the dataset {name}, whose sheets will then need the originals"
     if kind == "labels":
         return f"the labels {name} of the dataset {labelled_dataset(connection, name, dataset)[1]}"
     if kind == "dataset":
@@ -111,6 +147,11 @@ def drop_images(connection: Connection, kind: str, name: str) -> None:
     sweep(connection)
     drop_unused_weights(connection)
     connection.execute(
+        f"""DELETE FROM {STORE}.models WHERE model_fingerprint NOT IN (
+            SELECT model_fingerprint FROM {STORE}.scans UNION SELECT model_fingerprint FROM {STORE}.notes
+        )"""
+    )
+    connection.execute(
         f"DELETE FROM {STORE}.defaults WHERE kind = 'scan' AND name NOT IN (SELECT name FROM {STORE}.scans)"
     )
     if any(dataset["dataset_id"] == dataset_id for dataset in datasets(connection)):
@@ -118,30 +159,22 @@ def drop_images(connection: Connection, kind: str, name: str) -> None:
 
 
 def compact(path: Path, discard_unfinished: bool = False) -> tuple[int, int]:
-    """Copy the index into a new file, since DuckDB's never shrink, and return the sizes before and after."""
-    with reading(path):
-        before = path.stat().st_size
+    """Rewrite the index without its unused space, and return the sizes before and after."""
+    require_file(path)
     with exclusive(path):
+        before = path.stat().st_size
         if discard_unfinished:
             discard_unpublished(path)
-        # Held for writing until the new file is in place, so that nobody reads or changes the old one meanwhile.
-        with connect(path, read_only=False) as connection, drafting(path) as draft:
-            old = identifier(scalar(connection, "SELECT current_database()"))
-            connection.execute(
-                f"SET memory_limit = '{MEMORY_LIMIT}'; CHECKPOINT;"
-                f"ATTACH {literal(str(draft))} AS _actdb_compacted (STORAGE_VERSION '{OLDEST_DUCKDB}');"
-                f"COPY FROM DATABASE {old} TO _actdb_compacted; CHECKPOINT _actdb_compacted; DETACH _actdb_compacted"
-            )
-            shutil.copymode(path, draft)
+        rewrite(path)
     return before, path.stat().st_size
 
 
 def upgrade(path: Path) -> tuple[int, int]:
     """Migrate the file, and make its summaries, views and built-in queries afresh. Return both format versions."""
-    with reading(path) as connection:
-        before = format_version(connection, path)
-    with exclusive(path), writing(path) as connection:
-        install_helpers(connection)
-        for dataset in datasets(connection):
-            rebuild_summaries(connection, dataset["dataset_id"])
-        return before, format_version(connection, path)
+    before = stored_version(path)
+    with exclusive(path):
+        if before == stored_version(path):  # Or else the migration has just done this.
+            with writing(path) as connection:
+                install_helpers(connection)
+                rebuild_all_summaries(connection)
+        return before, stored_version(path)

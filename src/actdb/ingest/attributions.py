@@ -11,16 +11,17 @@ import pyarrow.parquet as pq
 
 from actdb.errors import UserError
 from actdb.index.attributions import Peaks, Unit, find_unit, publish_unit, stored_peaks
-from actdb.index.connection import index_path, reading
+from actdb.index.connection import index_path
 from actdb.index.lock import exclusive
+from actdb.index.reading import reading
 from actdb.index.scans import find_scan
 from actdb.index.writing import writing
+from actdb.ingest.examining import file_hashes
 from actdb.ingest.images import FIRST_SHARD, LARGEST_SHARD
-from actdb.ingest.models.identity import Model, model_of_scan
+from actdb.ingest.models.identity import Model
 from actdb.ingest.parts import Part, Parts
-from actdb.ingest.planning import file_hashes
 from actdb.ingest.runner import Job, Work, run
-from actdb.ingest.weights import require_inception
+from actdb.ingest.weights import inception_of, require_inception
 from actdb.messages import counted, say
 
 MOST_UNITS = 64
@@ -62,7 +63,7 @@ def ingest_attributions(
         settings = [chosen["model_fingerprint"], list(map(str, lacking))]
         parts = Parts(path, f"attributions {chosen['name']} {list(added)}", settings)
         if items:
-            model = model_of_scan(chosen, weights=weights)
+            model = inception_of(chosen, weights)
             finished = run(attribution_job(model, Path(chosen["root"]), lacking, items, device), parts)
             added |= publish(path, lacking, finished)
             for part in finished:
@@ -78,7 +79,7 @@ def ingest_attributions(
 def usable_files(root: Path, lacking: PeaksOfUnits) -> tuple[list[str], dict[str, str]]:
     """The items of work, and why each other picture is none. Hashing first saves loading a model for nothing."""
     wanted = {name: p.sha256 for held in lacking.values() for name, p in held.items() if not p.is_attributed}
-    hashes = file_hashes(root, sorted(wanted)) if wanted else {}
+    hashes = file_hashes(root, sorted(wanted))
     items = [f"{sha256} {name}" for name, sha256 in hashes.items() if sha256 == wanted[name]]
     left_out = {
         name: "it has changed since the scan" if sha256 else "it is gone"
@@ -120,7 +121,7 @@ def report(scan: dict[str, Any], peaks: PeaksOfUnits, added: dict[str, int], lef
         first = min(left_out)
         message = (
             f"Left out {counted(len(left_out), 'image')} of {scan['root']}. The first is {first}: {left_out[first]}.\n"
-            "If pictures have moved or changed, run `actdb ingest images` on them, then this again."
+            "If pictures have moved or changed, run the scan's ingest again on them, and then this."
         )
         if not all(counts.values()):
             raise UserError(message)

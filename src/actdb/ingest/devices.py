@@ -1,13 +1,17 @@
-"""Choosing where torch runs, and keeping it in true float32."""
+"""Choosing where torch runs, checking it against the CPU, and keeping it in true float32."""
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from actdb.errors import UserError
+from actdb.messages import say
 
 if TYPE_CHECKING:
     import torch
@@ -46,6 +50,58 @@ def choose_device(name: str) -> "torch.device":
     return torch.device(name)
 
 
+class CheckedDevice:
+    """Does some work on the device asked for. An accelerator's first result is compared with the CPU's.
+
+    Where an accelerator differs, lacks an operation or has no memory, `auto` goes on with the CPU. A device that was
+    named is refused. `prepare` gives the function that does the work on a device. Threads may share this.
+    """
+
+    def __init__(
+        self, name: str, prepare: Callable[["torch.device"], Callable[..., Any]], agree: Callable[[Any, Any], bool]
+    ) -> None:
+        self.device, self.is_auto = choose_device(name), device_meant(name) == "auto"
+        self.prepare, self.agree = prepare, agree
+        self.work: Callable[..., Any] | None = None
+        self.turn = Lock()
+
+    def __call__(self, *arguments: Any) -> Any:
+        with self.turn:
+            if self.device.type != "cpu":
+                try:
+                    with within_memory():
+                        return self.accelerated(*arguments)
+                except Exception as error:  # Each backend fails in its own way.
+                    self.give_up(error)
+            self.work = self.work or self.prepare(self.device)
+            return self.work(*arguments)
+
+    def accelerated(self, *arguments: Any) -> Any:
+        if self.work:
+            return self.work(*arguments)
+        work = self.prepare(self.device)
+        result = work(*arguments)
+        if not self.agree(result, self.prepare(choose_device("cpu"))(*arguments)):
+            raise UserError("It gives other values than the CPU")
+        self.work = work
+        return result
+
+    def give_up(self, error: Exception) -> None:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+        if not self.is_auto:
+            raise UserError(
+                f"{self.device} cannot be used. {cause}. Use --device cpu: finished work is kept."
+            ) from error
+        say(f"{self.device} cannot be used, so the work goes on with the CPU. {cause}.")
+        self.device, self.work = choose_device("cpu"), None
+
+
+def is_close(values: np.ndarray, right: np.ndarray, tolerance: float) -> bool:
+    """`tolerance` is a share of the largest right value."""
+    allowed = tolerance * np.abs(right[np.isfinite(right)]).max(initial=0)
+    return values.shape == right.shape and np.allclose(values, right, rtol=0, atol=allowed, equal_nan=True)
+
+
 @contextmanager
 def within_memory() -> Iterator[None]:
     import torch
@@ -53,9 +109,7 @@ def within_memory() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
-        raise UserError(
-            "The GPU has too little free memory for this model. Free some, or use --device cpu: finished work is kept."
-        ) from error
+        raise UserError("It has too little free memory for this model") from error
 
 
 @contextmanager

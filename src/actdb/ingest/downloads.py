@@ -50,8 +50,19 @@ class Meter(ExitStack):
         pass
 
 
-def fetch(download: Download) -> Path:
+def not_downloaded(name: str) -> UserError:
+    return UserError(
+        f"The index names {name}, which is not on this machine, and nothing is fetched because an index names it. "
+        "If you trust it, add --download."
+    )
+
+
+def fetch(download: Download, may_download: bool = True) -> Path:
     """The cached file. ACTDB_MIRROR names a web folder to take it from in place of its home."""
+    if not may_download:
+        if not (cached := cache_folder() / download.file_name).is_file():
+            raise not_downloaded(download.file_name)
+        return cached
     import pooch
 
     pooch.get_logger().setLevel("ERROR")

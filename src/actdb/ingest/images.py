@@ -8,16 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from actdb.errors import UserError
+from actdb.advice import command
+from actdb.errors import Unconfirmed, UserError
 from actdb.geometry import Preprocessing
-from actdb.index.connection import index_path, reading
+from actdb.index.compaction import erase_remains
+from actdb.index.connection import index_path
 from actdb.index.lock import exclusive
 from actdb.index.publish_scan import publish_scan
+from actdb.index.reading import reading
 from actdb.index.scan_parts import read_pictures
 from actdb.index.scans import preview_count, scan_counts
-from actdb.index.writing import rebuild_summaries, writing
+from actdb.index.summaries import rebuild_summaries
+from actdb.index.writing import writing
+from actdb.ingest.known_models import recognise
 from actdb.ingest.labels import labels_are_current, publish_labels, read_labels
 from actdb.ingest.listing import Pictures, list_pictures
+from actdb.ingest.models.engines import library_versions
 from actdb.ingest.models.identity import identify
 from actdb.ingest.parts import Part, Parts
 from actdb.ingest.planning import Plan, Request, plan_scan
@@ -49,31 +55,41 @@ def ingest_images(
     preprocessing: Preprocessing | None = None,
     dataset: str | None = None,
     scan: str | None = None,
-    previews: bool = True,
+    previews: bool | None = None,
     probe: bool = False,
     prune: bool = False,
+    yes: bool = False,
     device: str = "auto",
     cluster: str | None = None,
     db: str | os.PathLike[str] | None = None,
 ) -> ScanSummary:
-    """Do what `actdb ingest images` does. `pictures` may also be a list of files, and `model` any nn.Module."""
+    """Do what `actdb ingest images` does. `pictures` may also be a list of files, and `model` any nn.Module.
+
+    Where the command would ask before removing much of a scan, this raises an error unless `yes` is set.
+    """
     path = index_path(db)
     labels_path = Path(labels).expanduser() if labels else None
     with exclusive(path):
         listing = list_pictures(pictures)
         layer_names = [layers] if isinstance(layers, str) else list(map(str, layers))
-        request = Request(
-            listing, identify(model, weights, preprocessing), layer_names, dataset, scan, previews, probe, prune
-        )
+        identified = identify(model, weights, preprocessing)
         with reading(path) if path.exists() else nullcontext() as connection:
+            model_fingerprint, known = recognise(connection, identified, listing.root)
+            request = Request(listing, known, model_fingerprint, layer_names, dataset, scan, previews, probe, prune)
             plan = plan_scan(connection, request)
-            known_id = None if plan.pending else plan.dataset_id
+            if plan.loss and not yes:
+                raise Unconfirmed(plan.loss)
+            known_id = None if plan.pending or plan.change.new_names else plan.dataset_id
             if labels_path and connection and known_id and labels_are_current(connection, known_id, labels_path):
                 labels_path = None
         new_labels = read_labels(labels_path, list(listing.stamps), listing.root, path) if labels_path else None
 
-        settings = ScanSettings(request.model, plan.layers, listing.root, previews, device)
-        parts = Parts(path, f"scan {plan.change.scan['name']}", [request.model.fingerprint, plan.layers, previews])
+        previews = plan.change.dataset["keeps_previews"]
+        settings = ScanSettings(known, plan.layers, listing.root, bool(previews), device)
+        # Until a scan is published, the index cannot tell the user's code from another version of it.
+        computes = [f"{value:.3g}" for values in (identified.response or {}).values() for value in values]
+        made_by = [known.files_fingerprint, computes, library_versions(known)]
+        parts = Parts(path, f"scan {plan.change.scan['name']}", [*made_by, plan.layers, previews])
         items = [scan_item(name, listing.stamps[name]) for name in plan.pending]
         job = Job("Scanning", "images", items, partial(Scanner, settings), FIRST_SHARD, LARGEST_SHARD)
         finished = run(job, parts, executor(cluster, listing.root, plan.pending))
@@ -91,6 +107,7 @@ def ingest_images(
         else:
             notes.append("Nothing was new, so the index is unchanged.")
         parts.discard()
+        erase_remains(path)
         return report(path, request, plan, notes)
 
 
@@ -114,12 +131,20 @@ def report(path: Path, request: Request, plan: Plan, notes: list[str]) -> ScanSu
     name, dataset = plan.change.scan["name"], plan.change.dataset["name"]
     with reading(path) as connection:
         counts, previews = scan_counts(connection, name), preview_count(connection)
+        own_previews = preview_count(connection, dataset)
     say(f"The scan {name} holds {counted(counts['images'], 'image')} of the dataset {dataset}, in {path.name}.")
     if counts["skipped"]:
         notes.append(
             f"Skipped {counted(counts['skipped'], 'file')}, listed in the view skipped_images. "
             f"The first is {counts['first_skipped']}."
         )
+    if damaged := counts["damaged"]:
+        notes.append(
+            f"Kept {counted(len(damaged), 'image')} whose file can no longer be used, such as {damaged[0]}. "
+            "Restore the file, or add --prune to remove the image."
+        )
+    if renamed := plan.change.new_names:
+        notes.append(f"Found {counted(len(renamed), 'image')} under a new name, such as {min(renamed.values())}.")
     if request.listing.passed_over:
         notes.append(request.listing.passed_over_text())
     if plan.missing:
@@ -136,6 +161,11 @@ def report(path: Path, request: Request, plan: Plan, notes: list[str]) -> ScanSu
     if previews:
         pictures = counted(previews, "picture")
         notes.append(f"{path.name} contains a small copy of {pictures}: share it as you would them.")
+    if not plan.change.dataset["keeps_previews"]:
+        earlier = f" To remove the {own_previews:,} that it has, run {command('drop', 'previews', dataset)}."
+        notes.append(
+            f"The dataset {dataset} takes no previews until you pass --previews.{earlier * bool(own_previews)}"
+        )
     for note in notes:
         say(note)
     return ScanSummary(name, dataset, counts["images"], len(plan.pending), counts["skipped"], len(plan.missing))

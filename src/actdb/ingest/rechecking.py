@@ -1,6 +1,6 @@
 """Recomputing some of a scan's images the plain way: eager torch, one picture at a time, reduced in NumPy."""
 
-import hashlib
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,35 +9,71 @@ import torch
 
 from actdb.errors import UserError
 from actdb.index.checking import sample_images, stored_activations
-from actdb.index.connection import reading
+from actdb.index.connection import Connection
+from actdb.index.reading import reading
 from actdb.ingest.devices import true_float32
+from actdb.ingest.models.experiments import with_tested_places
 from actdb.ingest.models.identity import Model
-from actdb.ingest.models.layers import survey
-from actdb.ingest.models.loading import load
+from actdb.ingest.models.layers import Layer, survey
+from actdb.ingest.models.loading import Network, load
 from actdb.ingest.models.tap import Tap
-from actdb.pictures import PictureFiles, Unreadable, open_picture, upright_rgb
+from actdb.pictures import PictureFiles, open_picture, upright_rgb
 
 TOLERANCE = 2e-4  # Of the layer's largest value in that image.
+WITNESSES = 4
+
+Rows = list[dict[str, Any]]
 
 
 def recheck_scan(path: Path, scan: dict[str, Any], model: Model, sample: int) -> tuple[int, list[str]]:
     """How many images were recomputed, and what differed."""
     with reading(path) as connection:
-        images = sample_images(connection, scan["scan_id"], sample)
-        stored = stored_activations(connection, scan["scan_id"], [image["image_key"] for image in images])
+        images, stored = witnesses(connection, scan, [Path(scan["root"])], sample)
+    if not images:
+        raise UserError(f"The sampled originals are gone from {scan['root']}, or have changed.")
     network = load(model)
     layers = survey(network).choose(sorted({row["layer"] for row in stored}))
-    tap, preprocessing = Tap(network, layers, torch.clone), network.preprocessing
-    files, checked, problems = PictureFiles(Path(scan["root"])), 0, []
+    placed = {row["layer"] for row in stored if row["centres"] != "none"}
+    problems = [
+        f"In {scan['name']}, the cells of {layer.name} do not lie where the index says. Run its ingest again."
+        for layer in with_tested_places(network, [layer for layer in layers if layer.name in placed])
+        if layer.is_misplaced
+    ]
+    return len(images), problems + [
+        f"In {scan['name']}, {found}." for found in compare(network, layers, images, stored)
+    ]
+
+
+def reproduces(connection: Connection, scan: dict[str, Any], model: Model, other_root: Path) -> bool | None:
+    """Whether a model gives a scan's stored values, or None if there is no original to tell by."""
+    images, stored = witnesses(connection, scan, [Path(scan["root"]), other_root], WITNESSES)
+    if not images:
+        return None
+    network, names = load(model), {row["layer"] for row in stored}
+    layers = [layer for name, layer in survey(network).layers.items() if name in names]
+    return len(layers) == len(names) and not compare(network, layers, images, stored)
+
+
+def witnesses(connection: Connection, scan: dict[str, Any], roots: list[Path], count: int) -> tuple[Rows, Rows]:
+    """Some of a scan's images whose originals are at hand, each with its `contents`, and their stored values."""
+    places = [PictureFiles(root) for root in dict.fromkeys(roots)]
+    found = (
+        image | {"contents": contents}
+        for image in sample_images(connection, scan["scan_id"], count)
+        if (
+            contents := next(
+                filter(None, (files.read_if(image["file_name"], image["sha256"]) for files in places)), None
+            )
+        )
+    )
+    images: Rows = list(islice(found, count))
+    return images, stored_activations(connection, scan["scan_id"], [image["image_key"] for image in images])
+
+
+def compare(network: Network, layers: list[Layer], images: Rows, stored: Rows) -> list[str]:
+    tap, preprocessing, problems = Tap(network, layers, torch.clone), network.preprocessing, []
     for image in images:
-        try:
-            contents = files.read(image["file_name"])
-        except (OSError, KeyError, Unreadable):
-            continue
-        if hashlib.sha256(contents).hexdigest() != image["sha256"]:
-            continue
-        checked += 1
-        picture, _ = upright_rgb(open_picture(contents))
+        picture, _ = upright_rgb(open_picture(image["contents"]))
         with true_float32():
             outputs = tap(torch.tensor(np.asarray(preprocessing.cropped(preprocessing.resized(picture))))[None])
         grids = {
@@ -46,25 +82,21 @@ def recheck_scan(path: Path, scan: dict[str, Any], model: Model, sample: int) ->
         }
         for row in stored:
             if row["image_key"] == image["image_key"] and (wrong := differences(grids[row["layer"]], row)):
-                problems.append(f"In {scan['name']}, {row['layer']} of {image['file_name']} has a wrong {wrong}.")
-        if not np.allclose(
-            preprocessing.window(picture.size), [image[f"view_{part}"] for part in ("x", "y", "width", "height")]
-        ):
-            problems.append(f"In {scan['name']}, {image['file_name']} has a wrong crop.")
-    if not checked:
-        raise UserError(f"The sampled originals are gone from {scan['root']}, or have changed.")
-    return checked, problems
+                problems.append(f"{row['layer']} of {image['file_name']} has a wrong {wrong}")
+        window = [image[f"view_{part}"] for part in ("x", "y", "width", "height")]
+        if not np.allclose(preprocessing.window(picture.size), window):
+            problems.append(f"{image['file_name']} has a wrong crop")
+    return problems
 
 
 def differences(grids: np.ndarray, stored: dict[str, Any]) -> str:
     """A place is right if the extreme is there, since rounding may settle a near tie either way."""
-    channels = np.arange(len(grids))
-    comparisons = {
-        "max": (grids.max((1, 2)), stored["max_value"]),
-        "min": (grids.min((1, 2)), stored["min_value"]),
-        "mean": (grids.mean((1, 2)), stored["mean_value"]),
-        "place of a max": (grids.max((1, 2)), grids[channels, stored["max_row"], stored["max_col"]]),
-        "place of a min": (grids.min((1, 2)), grids[channels, stored["min_row"], stored["min_col"]]),
-    }
+    if len(grids) != len(stored["max_value"]):
+        return "number of channels"
+    extremes = {"max": grids.max((1, 2)), "min": grids.min((1, 2)), "mean": grids.mean((1, 2))}
+    comparisons = {name: (values, stored[f"{name}_value"]) for name, values in extremes.items()}
+    for pole in ("max", "min") if stored["centres"] != "none" else ():
+        rows, cols = np.minimum([stored[f"{pole}_row"], stored[f"{pole}_col"]], np.array(grids.shape[1:])[:, None] - 1)
+        comparisons[f"place of a {pole}"] = extremes[pole], grids[np.arange(len(grids)), rows, cols]
     allowed = TOLERANCE * np.abs(grids).max()
     return " and ".join(name for name, pair in comparisons.items() if not np.allclose(*pair, rtol=0, atol=allowed))

@@ -24,6 +24,7 @@ from actdb.pictures import PictureFiles, Unreadable, memory_turn, open_picture, 
 PREVIEW_SIDE = 224  # The least short side of a preview, unless the original's is less.
 PREVIEW_LONGEST = 16_384
 PREVIEW_QUALITY = 85
+NOT_FINITE = "the model gave NaN or infinity"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Scanner:
         self.about = {
             "preprocessing": asdict(self.engine.preprocessing),
             "layers": self.engine.layers,
-            "runtime": self.engine.runtime,
+            "response": self.engine.response,
             "versions": library_versions(settings.model),
         }
 
@@ -57,11 +58,14 @@ class Scanner:
         # Every part describes the model, so that publishing after a break need not load it.
         tables = {
             "pictures": parquet(
-                pa.Table.from_pylist(pictures, PICTURES.with_metadata({"about": json.dumps(self.about)}))
+                pa.Table.from_pylist(
+                    pictures,
+                    PICTURES.with_metadata({"about": json.dumps(self.about | {"runtime": self.engine.runtime()})}),
+                )
             )
         }
         for layer, extremes in zip(self.engine.layers, results, strict=True):
-            table = activations_table(extremes, layer["grid_cols"])
+            table = activations_table(extremes, layer)
             tables[layer_table_name(layer["name"])] = parquet(table, BAND_CHANNELS * len(items))
         return tables
 
@@ -82,7 +86,7 @@ class Scanner:
                     # One NaN or infinity anywhere on the grid shows in the mean.
                     for place in inputs:
                         if not np.isfinite(result[place]).all():
-                            pictures[place]["problem"] = f"the model gave NaN or infinity in {name}"
+                            pictures[place]["problem"] = f"{NOT_FINITE} in {name}"
             advance(len(places))
 
         with ThreadPoolExecutor(self.threads) as pool:
@@ -115,8 +119,6 @@ def read_picture(
         return None
     except OSError as error:
         row["problem"] = f"it cannot be read: {error.strerror or error}"
-        if not isinstance(error, PermissionError):
-            row["stamp"] = "retry"  # The fault may lie with the disk or the network, not the file.
         return None
     row["sha256"] = hashlib.sha256(contents).hexdigest()
     return np.asarray(preprocessing.cropped(resized))
@@ -136,11 +138,11 @@ def preview(picture: Image.Image, resized: Image.Image, preprocessing: Preproces
     return file.getvalue()
 
 
-def activations_table(extremes: np.ndarray, grid_cols: int) -> pa.Table:
+def activations_table(extremes: np.ndarray, layer: dict[str, Any]) -> pa.Table:
     """Rows in order of channel, then picture."""
     highest, lowest, mean, high_cell, low_cell = np.ascontiguousarray(extremes.T).reshape(5, -1)
     columns = {"max_value": highest, "min_value": lowest, "mean_value": mean}
     for pole, cell in (("max", high_cell), ("min", low_cell)):
-        row, col = np.divmod(cell.astype(np.int32), grid_cols)
+        row, col = np.divmod(cell.astype(np.int32) * (layer["centres"] != "none"), layer["grid_cols"])
         columns |= {f"{pole}_row": row.astype(np.int16), f"{pole}_col": col.astype(np.int16)}
     return pa.table(columns)

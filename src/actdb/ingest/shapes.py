@@ -14,10 +14,11 @@ from PIL import Image, ImageDraw
 
 from actdb.errors import UserError
 from actdb.files import cache_folder, file_sha256, fingerprint, replacing
-from actdb.index.connection import index_path, reading
+from actdb.index.connection import index_path
+from actdb.index.reading import reading
 from actdb.index.scans import find_scan, scans, stored_scan
 from actdb.ingest.images import ScanSummary, ingest_images
-from actdb.ingest.models.identity import model_of_scan
+from actdb.ingest.known_models import model_of_scan
 
 SHAPES = ("V", "triangle", "X", "square", "O", "disc", "blank")
 SAME_WHEN_TURNED = ("O", "disc", "blank")
@@ -37,6 +38,7 @@ def ingest_shapes(
     dataset: str | None = None,
     model: Any = None,
     weights: str | os.PathLike[str] | None = None,
+    download: bool = False,
     device: str = "auto",
     db: str | os.PathLike[str] | None = None,
 ) -> ScanSummary:
@@ -47,7 +49,7 @@ def ingest_shapes(
     with reading(path) as connection:
         chosen, all_scans = find_scan(connection, scan), scans(connection)
         layers = list(stored_scan(connection, chosen["scan_id"]).layers)
-    found = model_of_scan(chosen, model, weights)
+    found = model_of_scan(chosen, model, weights, download)
     dataset = dataset or ("shapes" if rotations == 1 else f"shapes-{rotations}-angles")
     pictures, labels = shape_files(rotations)
     held = [other for other in all_scans if other["dataset"] == dataset]
@@ -55,7 +57,7 @@ def ingest_shapes(
         raise UserError(f"The dataset {dataset} holds other pictures. Give the shapes another name with --dataset.")
     # Two sets of weights for one model would ask for the same scan name.
     is_name_taken = any(other["model"] == found.name for other in held)
-    is_scanned = any(other["model_fingerprint"] == found.fingerprint for other in held)
+    is_scanned = any(other["model_fingerprint"] == chosen["model_fingerprint"] for other in held)
     return ingest_images(
         pictures,
         labels=labels,

@@ -4,11 +4,15 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from actdb.advice import completed
 from actdb.errors import UserError, nearest, require_extra
 from actdb.index.checking import problems
-from actdb.index.connection import index_path, reading
+from actdb.index.connection import index_path
+from actdb.index.reading import reading
 from actdb.index.scans import scans
+from actdb.index.summaries import wrong_summaries
 from actdb.index.upkeep import names_of
+from actdb.ingest.known_models import model_of_scan
 from actdb.messages import counted
 
 
@@ -25,16 +29,25 @@ def verify(
     sample: int = 8,
     model: Any = None,
     weights: str | os.PathLike[str] | None = None,
+    download: bool = False,
     db: str | os.PathLike[str] | None = None,
 ) -> Verdict:
-    """Do what `actdb verify` does. `name` limits the recomputing to one scan or run."""
+    """Do what `actdb verify` does. `name` limits the recomputing to one scan or run.
+
+    A model that the index names is fetched only if `download` is set.
+    """
     path = index_path(db)
     with reading(path) as connection:
         all_scans, runs = {scan["name"]: scan for scan in scans(connection)}, names_of(connection, "run")
         if name is not None and name not in (*all_scans, *runs):
             raise UserError(f"No scan or run is called {name!r}. Nearest: {nearest(name, [*all_scans, *runs])}.")
-        verdict = Verdict(problems(connection))
-    if verdict.problems or not sample:
+        if damage := problems(connection):
+            return Verdict([*damage[:-1], f"{damage[-1]} Drop what is damaged, and ingest it again."])
+        wrong = wrong_summaries(connection)
+        verdict = Verdict(
+            [completed(f"A summary is wrong: {what}. `actdb upgrade` makes it afresh.") for what in wrong]
+        )
+    if not sample:
         return verdict
     for kind, each in [*(("scan", scan) for scan in all_scans), *(("run", run) for run in runs)]:
         if name not in (None, each):
@@ -42,17 +55,16 @@ def verify(
         try:
             require_extra("ingest", "torch")
             if kind == "scan":
-                from actdb.ingest.models.identity import model_of_scan
                 from actdb.ingest.rechecking import recheck_scan
 
                 count, found = recheck_scan(
-                    path, all_scans[each], model_of_scan(all_scans[each], model, weights), sample
+                    path, all_scans[each], model_of_scan(all_scans[each], model, weights, download), sample
                 )
                 verdict.recomputed.append(f"{counted(count, 'image')} of the scan {each}")
             else:
                 from actdb.ingest.bigrams.recheck import recheck_run
 
-                found = recheck_run(path, each, sample)
+                found = recheck_run(path, each, sample, download)
                 verdict.recomputed.append(f"up to {counted(sample, 'pair')} of the run {each}")
             verdict.problems += found
         except UserError as reason:

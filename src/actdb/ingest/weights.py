@@ -4,12 +4,15 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from actdb.errors import UserError
-from actdb.index.connection import Connection, index_path, reading
+from actdb.index.connection import Connection, index_path
 from actdb.index.lock import exclusive
+from actdb.index.reading import reading
+from actdb.index.rows import insert_row, insert_table, new_ids
 from actdb.index.scans import find_scan
 from actdb.index.weights import stored_connections
-from actdb.index.writing import insert_row, insert_table, new_ids, writing
-from actdb.ingest.models.identity import model_of_scan
+from actdb.index.writing import writing
+from actdb.ingest.known_models import model_of_scan
+from actdb.ingest.models.identity import INCEPTIONS, Model
 from actdb.messages import say
 
 if TYPE_CHECKING:
@@ -31,17 +34,17 @@ def ingest_weights(
         require_inception(chosen, "connections")
         if held:
             if weights:
-                model_of_scan(chosen, weights=weights)  # Other weights must not seem to have been taken.
+                inception_of(chosen, weights)  # Other weights must not seem to have been taken.
             say(f"Nothing to do: {path.name} already has the weights of {chosen['name']}.")
             return held
-        model = model_of_scan(chosen, weights=weights)
+        model = inception_of(chosen, weights)
         from actdb.ingest.models.wiring import convolutions
 
         found = convolutions(model)
         with writing(path) as connection:
             for convolution in found:
-                add_convolution(connection, model.fingerprint, convolution)
-            held = stored_connections(connection, model.fingerprint)
+                add_convolution(connection, chosen["model_fingerprint"], convolution)
+            held = stored_connections(connection, chosen["model_fingerprint"])
     say(f"Stored {held:,} connections of {model.name}. They serve {chosen['name']} and every scan of the same model.")
     return held
 
@@ -52,6 +55,11 @@ def require_inception(scan: dict[str, Any], wanted: str) -> None:
             f"The scan {scan['name']} is of {scan['model']}, and actdb has {wanted} only for InceptionV1. In other "
             "models, norms, skip connections or attention lie between layers, so no one weight joins two channels."
         )
+
+
+def inception_of(scan: dict[str, Any], weights: str | os.PathLike[str] | None) -> Model:
+    """The only download that this can start is inception5h, whose address and hash are actdb's own."""
+    return model_of_scan(scan, weights=weights, download=scan["model_source"] in INCEPTIONS)
 
 
 def add_convolution(connection: Connection, model_fingerprint: str, convolution: "Convolution") -> None:

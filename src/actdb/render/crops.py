@@ -1,6 +1,5 @@
 """Drawing one tile: a square crop around the peak, or the whole photograph with its marks."""
 
-import hashlib
 import io
 import math
 from collections.abc import Sequence
@@ -93,19 +92,19 @@ def draw_tiles(connection: Connection, tiles: Sequence[Tile], style: TileStyle) 
 
 def report_lacking(lacking: list[Tile], undrawn: list[Tile], total: int) -> None:
     if undrawn:
-        where = f"{undrawn[0].image['file_name']} in {undrawn[0].image['root']}"
+        where = f"{undrawn[0].image['file_name']} in {Path(undrawn[0].image['root']).name}"  # Reports show this.
         problem = f"no preview, and an original that is gone or changed, such as {where}."
         if len(undrawn) == total:
-            raise UserError(f"These images have {problem} If the folder moved, run `actdb ingest images` on it.")
+            raise UserError(f"These images have {problem} If the folder moved, run the scan's ingest again on it.")
         say(f"Left {counted(len(undrawn), 'tile')} blank, having {problem}")
     if soft := len(lacking) - len(undrawn):
         say(f"Enlarged the previews of {counted(soft, 'tile')}, as their originals are gone or changed.")
 
 
 def cut_original(files: PictureFiles, tile: Tile, frame: Frame, style: TileStyle) -> Image.Image:
-    contents = files.read(tile.image["file_name"])
-    if hashlib.sha256(contents).hexdigest() != tile.image["sha256"]:
-        raise Unreadable("it has changed")
+    contents = files.read_if(tile.image["file_name"], tile.image["sha256"])
+    if contents is None:
+        raise Unreadable("it is gone or has changed")
     opened = open_picture(contents)
     with memory_turn(opened):
         # A JPEG decodes much faster at a half, a quarter or an eighth of its size, where that is still enough.

@@ -4,9 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from actdb.advice import advised, advising, default_index, naming_index
 from actdb.errors import UserError
 from actdb.files import check_output, replacing
-from actdb.index.connection import Connection, index_path, reading, records
+from actdb.index.connection import Connection, index_path, records
+from actdb.index.reading import reading
 from actdb.index.scans import find_scan
 from actdb.messages import byte_size, say
 from actdb.render import report_sections as sections
@@ -31,7 +33,8 @@ def report(
         page, remarks = report_page(connection, unit, scan, [groups] if isinstance(groups, str) else groups)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8")
-    say("\n".join([*remarks, f"Wrote {path} ({byte_size(path.stat().st_size)})."]))
+    with advising(index):
+        say("\n".join([*remarks, f"Wrote {path} ({byte_size(path.stat().st_size)})."]))
     return path
 
 
@@ -70,6 +73,7 @@ def report_page(
         sections=parts,
         verdict=verdict,
         figure=figure,
+        naming_index=lambda text: naming_index(text, (advised.get() or default_index()).name),  # A report travels.
         version=VERSION,
     )
     left_out = [f'"{part.title}" is empty. {part.missing}' for part in parts[:-1] if part.missing]

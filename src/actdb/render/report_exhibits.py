@@ -86,9 +86,12 @@ class Subject:
         return exhibit
 
 
-def proper_tops(shares: Sequence[Row]) -> list[int]:
-    """The sizes worth showing, of rows from label_shares. Past the number of images, a top is all of them."""
-    return sorted({row["k"] for row in shares if row["k"] < row["checked_images"]})
+def proper_tops(shares: Sequence[Row]) -> dict[int, int]:
+    """The k's worth showing, of rows from label_shares, and how many images each holds: fewer if few have a peak."""
+    sizes = {k: max(row["top_images"] for row in shares if row["k"] == k) for k in sorted({row["k"] for row in shares})}
+    everything = max((row["checked_images"] for row in shares), default=0)
+    first_k = {size: k for k, size in reversed(sizes.items())}
+    return {k: size for k, size in sizes.items() if first_k[size] == k and 0 < size < everything}
 
 
 def figure(value: float | None, pattern: str = "") -> str:

@@ -1,10 +1,10 @@
 """The sections of a unit's report: the cars-and-animals study, and the questions that follow from it."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from actdb.advice import command
 from actdb.errors import UserError
 from actdb.index.connection import records
 from actdb.index.scans import scans
@@ -25,7 +25,6 @@ from actdb.render.report_exhibits import (
 STUDY_GROUPS = ("cat", "car/truck/bus", "dog")
 MOST_GROUPS = 8
 STRONGEST = 50  # Images of each group whose inputs are compared.
-NO_LABELS = "These images have no labels. Add them with `actdb ingest labels PATH`."
 ONLY_INCEPTION = "actdb has {} only for InceptionV1, where one weight or kernel joins two channels."
 
 
@@ -71,6 +70,9 @@ def poles(subject: Subject) -> Section:
         subject.draw(title, "", subject.call("top_images", k=40, pole=pole))
         for title, pole in (("Highest values", "max"), ("Lowest values", "min"))
     ]
+    for exhibit in exhibits:
+        if not exhibit.rows:
+            exhibit.missing = "The unit has no peak at this pole: its values there lie at its floor."
     return Section("poles", "The two poles", text, exhibits)
 
 
@@ -78,7 +80,10 @@ def labels(subject: Subject, groups: Groups) -> Section:
     title = "What the top images hold"
     if not groups.members:
         reason = "No category is in some of these images and known to be absent from others."
-        return Section("labels", title, "", missing=reason if groups.has_labels else NO_LABELS)
+        if not groups.has_labels:
+            labelling = command("ingest", "labels", "PATH", "--dataset", subject.scan["dataset"])
+            reason = f"These images have no labels. Add them with {labelling}."
+        return Section("labels", title, "", missing=reason)
     shares = subject.ask(
         "Label shares",
         "The share of the top images that hold each group, among those checked for it. Groups may overlap. The last "
@@ -86,8 +91,8 @@ def labels(subject: Subject, groups: Groups) -> Section:
         subject.call("label_shares", list(groups.members)),
     )
     table = [
-        {"among": f"top {k}"} | {f"of {row['label']}": row["share"] for row in shares.rows if row["k"] == k}
-        for k in proper_tops(shares.rows)
+        {"among": f"top {size}"} | {f"of {row['label']}": row["share"] for row in shares.rows if row["k"] == k}
+        for k, size in proper_tops(shares.rows).items()
     ]
     table.append({"among": "all checked"} | {f"of {row['label']}": row["base_rate"] for row in shares.rows})
     columns = {row["label"]: barred(f"of {row['label']}", ".1%", 1) for row in shares.rows}
@@ -227,7 +232,8 @@ def attributions(subject: Subject, groups: Groups) -> Section:
     if not overall.rows:
         return Section("attributions", title, "", missing=overall.missing)
     if lacking := overall.rows[0]["unattributed"]:
-        overall.text = f"{lacking:,} of those images have no attributions yet. Run `actdb ingest attributions` again."
+        again = command("ingest", "attributions", "--unit", subject.unit, "--scan", subject.scan["name"])
+        overall.text = f"{lacking:,} of those images have no attributions yet. Run {again}."
     text = "A large weight on a silent channel does nothing. A contribution is weight times activation, at the peak."
     if overall.rows[0]["layer"].endswith("_bottleneck"):
         text += " This unit's inputs are the channels of its branch's bottleneck."
@@ -288,8 +294,8 @@ def probes(subject: Subject) -> Section:
             best += "\nQUALIFY rank = min(rank) OVER (PARTITION BY categories[1]) ORDER BY rank LIMIT 16"
             exhibits.append(subject.draw("The strongest of each", "", best, whole=True, tile=128, columns=8))
     if not exhibits:
-        command = f"actdb ingest shapes --scan {shlex.quote(subject.scan['name'])}"
-        missing = f"No probe set was scanned with this model. Add the line drawings with `{command}`."
+        shapes = command("ingest", "shapes", "--scan", subject.scan["name"])
+        missing = f"No probe set was scanned with this model. Add the line drawings with {shapes}."
         return Section("probes", "Probes", "", missing=missing)
     text = (
         "Pictures chosen to test a guess. A percentile places the mean among this scan's images: near 100 for a max is "

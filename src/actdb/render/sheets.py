@@ -63,7 +63,7 @@ class Sheet:
             raise UserError(f"These rows are not of the {options.pole} pole. Ask the query for it: pole={options.pole}")
         self.tiles = [] if self.chart else read_tiles(connection, self.rows, options.pole, options.whole)
         if options.outline and not have_objects(connection, {tile.image["image_key"] for tile in self.tiles}):
-            say("There is nothing to outline: these images have no boxes or masks. `actdb ingest labels` adds them.")
+            say("There is nothing to outline: these images have no boxes or masks. COCO or YOLO labels have them.")
         self.per_page = options.per_page or (self.chart.rows_per_page if self.chart else self.columns * 10)
         self.pages = -(-len(self.rows) // self.per_page)
         self.notes = unit_notes(connection)
@@ -103,7 +103,7 @@ class Sheet:
 
     @property
     def is_one_tie(self) -> bool:
-        """As at the min pole of a layer that ends in a ReLU."""
+        """As for a unit whose value never varies."""
         values = [tile.value for tile in self.tiles]
         is_ranking = len(values) > 1 and "rank" in self.rows[0] and isinstance(values[0], float)
         return is_ranking and all(value == values[0] for value in values)
@@ -152,7 +152,10 @@ def fetch_rows(connection: Connection, question: str, params: Mapping[str, Any])
     if len(rows) > MAX_ROWS:
         raise UserError(f"The query gives more than the {MAX_ROWS:,} rows that a sheet can show. Add a LIMIT, or k.")
     if not rows:
-        raise UserError("The query gives no rows, so there is nothing to draw.")
+        raise UserError(
+            "The query gives no rows, so there is nothing to draw. A unit has no peak in an image where it is silent, "
+            "and none at the min pole if it sinks to a floor, as after a ReLU."
+        )
     return names, [dict(zip(names, row, strict=True)) for row in rows]
 
 

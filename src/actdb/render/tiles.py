@@ -15,7 +15,7 @@ POLES = ("max", "min")
 
 @dataclass(frozen=True)
 class Tile:
-    """`peak` and `window` are in the upright original's pixels. A layer with no grid has no peak."""
+    """`peak` and `window` are in the upright original's pixels. There is no peak with no grid, or in silence."""
 
     row: Row
     image: Row
@@ -33,8 +33,12 @@ def read_tiles(connection: Connection, rows: Sequence[Row], pole: str | None = N
     prefix = peak_prefix(rows[0].keys(), pole, whole)
     by_pixel = prefix == "peak" and {"peak_x", "peak_y"} <= rows[0].keys()
     by_cell = prefix is not None and not by_pixel
+
+    def has_cell(row: Row) -> bool:
+        return by_cell and (row[f"{prefix}_row"], row[f"{prefix}_col"]) != (None, None)
+
     cells = [
-        (key, whole_number(row, f"{prefix}_row"), whole_number(row, f"{prefix}_col")) if by_cell else (key, 0, 0)
+        (key, whole_number(row, f"{prefix}_row"), whole_number(row, f"{prefix}_col")) if has_cell(row) else (key, 0, 0)
         for key, row in zip(keys, rows, strict=True)
     ]
     images = places.images_by_key(connection, set(keys))
@@ -45,7 +49,7 @@ def read_tiles(connection: Connection, rows: Sequence[Row], pole: str | None = N
     tiles = []
     for row, cell in zip(rows, cells, strict=True):
         place = matching_place(row, cell, candidates[cell], by_cell)
-        x, y = (place["x"], place["y"]) if by_cell else (None, None)
+        x, y = (place["x"], place["y"]) if has_cell(row) else (None, None)
         if by_pixel and row["peak_x"] is not None:
             x, y = whole_number(row, "peak_x"), whole_number(row, "peak_y")
         peak = None if x is None or y is None else (x + 0.5, y + 0.5)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from actdb.errors import UserError, require_extra
 from actdb.files import cache_folder, replacing
-from actdb.index.connection import index_path, reading
+from actdb.index.connection import index_path
 from actdb.index.questions import ask
+from actdb.index.reading import reading
 from actdb.ingest.attributions import ingest_attributions
 from actdb.ingest.downloads import INCEPTION5H, Download, fetch
 from actdb.ingest.images import ingest_images

@@ -31,7 +31,7 @@ def page(connection: Connection, args: Args) -> Context:
     [image] = found["image"].rows
     layers = [row for row in found["layers"].rows if row["dataset"] == image["dataset"]]
     if not layers:
-        raise UserError(f"No scan holds {image['file_name']}. Make one with `actdb ingest images`.")
+        raise UserError(f"No scan holds {image['file_name']}. Make one with `actdb ingest images FOLDER`.")
     layer = chosen_layer(layers, args.get("scan"), unit.rpartition(":")[0] if unit else args.get("layer"))
     scan, this = layer["scan"], f"\nWHERE image_key = {key}"
     panels = fetch_all(

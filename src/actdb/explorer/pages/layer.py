@@ -65,7 +65,8 @@ def listing(layer: Row, settings: Context) -> str:
     """`score` is what the cards are ranked by: the named categories if there are any, or else the sort."""
     name, scan, pole, sort = layer["layer"], layer["scan"], settings["pole"], settings["sort"]
     groups = ["/".join(group) for group in (settings["prefers"], settings["also"]) if group]
-    column = "min_selectivity" if (sort, pole) == ("selectivity", "min") else SORTS[sort][1]
+    selectivity = "min_selectivity" if pole == "min" else "selectivity"
+    column = selectivity if sort == "selectivity" else SORTS[sort][1]
     score, joined, order = f"d.{column}" if column else "NULL", "", "score" if sort == "quiet" else "score DESC"
     support = "NULL"
     if groups:
@@ -74,8 +75,8 @@ def listing(layer: Row, settings: Context) -> str:
         score, joined, order = f"r.{column}", f"\nJOIN {ranking} r USING (channel)", "score DESC"
     tests = [SHOWN[settings["show"]]] if SHOWN[settings["show"]] else []
     if settings["least"] is not None:
-        is_ranked_so = groups or sort in ("selectivity", "mixed")
-        tests.append(f"{score if is_ranked_so else 'd.selectivity'} >= {as_sql(settings['least'])}")
+        is_ranked_so = groups or (sort, pole) == ("mixed", "max")
+        tests.append(f"{score if is_ranked_so else f'd.{selectivity}'} >= {as_sql(settings['least'])}")
     where = f"\nWHERE {' AND '.join(map(str, tests))}" if tests else ""
     offset = f" OFFSET {(settings['page'] - 1) * CARDS}" if settings["page"] > 1 else ""
     return (

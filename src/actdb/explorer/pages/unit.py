@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from actdb.errors import UserError
 from actdb.explorer.cards import LAYERS, add_crops, categories_of
 from actdb.explorer.panels import Args, Context, add_pictures, argument, choice, count, fetch, fetch_all
-from actdb.index.connection import Connection
+from actdb.index.connection import Connection, cursor
 from actdb.index.shown_sql import as_sql, call
 from actdb.render.crops import TileStyle
 from actdb.render.tiles import Row
@@ -70,13 +70,13 @@ def page(connection: Connection, args: Args) -> Context:
     layer = next(row for row in layers if (row["scan"], row["layer"]) == (summary["scan"], summary["layer"]))
 
     def on_own_cursor(part: Callable[[Connection], Context]) -> Context:
-        with connection.cursor() as cursor:
-            return part(cursor)
+        with cursor(connection) as own:
+            return part(own)
 
     parts = [
-        lambda cursor: neighbours(cursor, asked, layers, is_scanned=True),
-        lambda cursor: pictures(cursor, asked),
-        lambda cursor: labels(cursor, asked, layer["dataset"]),
+        lambda own: neighbours(own, asked, layers, is_scanned=True),
+        lambda own: pictures(own, asked),
+        lambda own: labels(own, asked, layer["dataset"]),
     ]
     context: Context = found | vars(asked) | {"layer": layer, "most_tiles": MOST_TILES}
     with ThreadPoolExecutor(len(parts)) as pool:  # One part draws while another waits for its queries.

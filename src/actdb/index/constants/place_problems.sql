@@ -7,7 +7,7 @@ FROM (
             SELECT dataset_id FROM _actdb_store.label_sources
             WHERE label_source_id IN (SELECT label_source_id FROM _actdb_store.objects)
         ) THEN 'No label of this scan''s images has a box or mask, so nothing says what is under a peak. '
-            || 'Add COCO or YOLO labels with `actdb ingest labels`.'
+            || 'Add COCO or YOLO labels with ' || _actdb_store.label_commands()[dataset_id] || '.'
     END AS problem
     FROM _actdb_store.layer_details
 )

@@ -1,7 +1,8 @@
 -- One row.
 CREATE TABLE _actdb_store.about (
     format_version INTEGER NOT NULL,
-    next_id INTEGER NOT NULL DEFAULT 1
+    next_id INTEGER NOT NULL DEFAULT 1,
+    has_remains BOOLEAN NOT NULL DEFAULT false  -- whether something removed is still in the file's bytes
 );
 
 -- The scan and the run that saved queries take when none is named.

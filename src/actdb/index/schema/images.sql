@@ -6,7 +6,8 @@ CREATE TABLE _actdb_store.datasets (
     name VARCHAR NOT NULL,
     location VARCHAR NOT NULL,  -- the folder, zip or list where the pictures were last seen
     root VARCHAR NOT NULL,      -- the folder or zip that file names are relative to
-    is_probe BOOLEAN NOT NULL
+    is_probe BOOLEAN NOT NULL,
+    keeps_previews BOOLEAN NOT NULL DEFAULT true  -- what an ingest does unless it is told
 );
 
 CREATE TABLE _actdb_store.images (
@@ -27,6 +28,13 @@ CREATE TABLE _actdb_store.previews (
     jpeg BLOB USING COMPRESSION uncompressed NOT NULL
 );
 
+-- Each model that a scan was made with. One that has lost its scans stays if it has notes.
+CREATE TABLE _actdb_store.models (
+    model_fingerprint VARCHAR NOT NULL,
+    files_fingerprint VARCHAR NOT NULL,  -- of its weights, code and preprocessing; models that compute otherwise may share it
+    response JSON                        -- what it computes for a fixed input; NULL until a scan of format 1 is run again
+);
+
 CREATE TABLE _actdb_store.scans (
     scan_id INTEGER NOT NULL,
     name VARCHAR NOT NULL,
@@ -36,7 +44,7 @@ CREATE TABLE _actdb_store.scans (
     weights_file VARCHAR,              -- the --weights given, if any
     weights_sha256 VARCHAR NOT NULL,
     is_inception5h BOOLEAN,            -- NULL unless the model is an InceptionV1
-    model_fingerprint VARCHAR NOT NULL,  -- equal for equal architecture, weights and preprocessing
+    model_fingerprint VARCHAR NOT NULL,  -- equal for models that compute the same
     preprocessing JSON NOT NULL,
     input_width INTEGER NOT NULL,
     input_height INTEGER NOT NULL,
@@ -59,7 +67,8 @@ CREATE TABLE _actdb_store.layers (
     origin_y DOUBLE NOT NULL,
     stride_x DOUBLE NOT NULL,
     stride_y DOUBLE NOT NULL,
-    centres VARCHAR NOT NULL  -- 'exact', 'even' (spaced evenly, for want of better) or 'none' (no grid)
+    centres VARCHAR NOT NULL,  -- 'exact', 'even' (spaced evenly, for want of better) or 'none' (no grid)
+    feeds_relu BOOLEAN  -- whether only its positive values are passed on; NULL until a scan of format 1 is run again
 );
 
 -- A scan's images, and the part of each upright original that the model saw.

@@ -77,28 +77,3 @@ CREATE TABLE _actdb_store.object_cells (
     object_key INTEGER NOT NULL,
     cells BIT  -- NULL if there are none
 );
-
-CREATE VIEW _actdb_store.label_source_details AS
-SELECT
-    s.*,
-    (SELECT count(*) FROM _actdb_store.checks c WHERE c.label_source_id = s.label_source_id) AS images,
-    (SELECT count(*) FROM _actdb_store.categories c WHERE c.label_source_id = s.label_source_id) AS categories,
-    (SELECT count(*) FROM _actdb_store.objects o WHERE o.label_source_id = s.label_source_id) AS objects,
-    (SELECT count(o.mask_pixels) FROM _actdb_store.objects o WHERE o.label_source_id = s.label_source_id) AS masks
-FROM _actdb_store.label_sources s;
-
--- Objects but for the boxes that give way to another source's masks of the same category in the same image.
-CREATE VIEW _actdb_store.best_objects AS
-SELECT o.* FROM _actdb_store.objects o
-WHERE o.object_key NOT IN (
-    SELECT box.object_key
-    FROM _actdb_store.objects box
-    JOIN (
-        SELECT DISTINCT m.label_source_id, m.image_key, m.category
-        FROM _actdb_store.objects m JOIN _actdb_store.labels l USING (label_source_id, image_key, category)
-        WHERE m.mask_pixels IS NOT NULL AND l.is_located
-    ) masked USING (image_key, category)
-    WHERE box.mask_pixels IS NULL
-    GROUP BY box.object_key
-    HAVING bool_and(masked.label_source_id <> box.label_source_id)
-);

@@ -15,7 +15,7 @@ CREATE TABLE _actdb_store.pool_checklists (
     checklist_id INTEGER NOT NULL
 );
 
--- Summary, made by index/profiles.py: what takes too long in SQL for a whole layer. The saved query describe_units
+-- Summary, made by summaries/profiles.py: what takes too long in SQL for a whole layer. The saved query describe_units
 -- explains the columns.
 CREATE TABLE _actdb_store.unit_profiles (
     layer_id INTEGER NOT NULL,
@@ -39,5 +39,7 @@ CREATE TABLE _actdb_store.unit_profiles (
     min_category VARCHAR,
     min_selectivity FLOAT,
     closest_channel INTEGER,
-    closest_correlation FLOAT
+    closest_correlation FLOAT,
+    floor_value FLOAT,             -- the value that the unit cannot go below, if there is one
+    has_low_pole BOOLEAN NOT NULL  -- false where its lowest values are only cells that lie at the floor
 );

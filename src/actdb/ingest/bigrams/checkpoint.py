@@ -1,6 +1,5 @@
 """Finding a language model's files and telling them apart, all without importing torch."""
 
-import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from actdb.errors import UserError, require_extra
+from actdb.files import file_sha256
+from actdb.ingest.downloads import not_downloaded
 
 HUB_NAMES = {
     "distilgpt2": "distilbert/distilgpt2",
@@ -33,26 +34,22 @@ def model_name(model: str) -> str:
     return {long: short for short, long in HUB_NAMES.items()}.get(model, model)
 
 
-def find_checkpoint(model: str) -> Checkpoint:
+def find_checkpoint(model: str, may_download: bool = True) -> Checkpoint:
     """A folder, or a model on the Hugging Face hub, which is contacted only until the files are in its cache."""
     require_extra("ingest", "huggingface_hub", "torch", "transformer_lens")
     name = model_name(model)
-    folder = Path(name) if Path(name).is_absolute() else download(HUB_NAMES.get(name, name))
+    folder = Path(name) if Path(name).is_absolute() else download(HUB_NAMES.get(name, name), may_download)
     config = checked_config(name, folder)
     if not (files := weight_files(folder)):
         raise UserError(f"{name} has no weights: expected model.safetensors or pytorch_model.bin.")
-    digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return Checkpoint(name, folder, digest.hexdigest(), config["vocab_size"])
+    return Checkpoint(name, folder, file_sha256(*files), config["vocab_size"])
 
 
 def weight_files(folder: Path) -> list[Path]:
     return next((files for pattern in WEIGHT_FILES if (files := sorted(folder.glob(pattern)))), [])
 
 
-def download(repository: str) -> Path:
+def download(repository: str, may_download: bool) -> Path:
     from huggingface_hub import hf_hub_download, snapshot_download
 
     def fetch(from_cache: bool) -> Path:
@@ -68,6 +65,8 @@ def download(repository: str) -> Path:
             folder = fetch(from_cache=True)
             if weight_files(folder) and any((folder / name).exists() for name in TOKENIZER_FILES):
                 return folder
+        if not may_download:
+            raise not_downloaded(repository)
         # The description comes first, so that an unsuitable model is refused before its gigabytes arrive.
         checked_config(repository, Path(hf_hub_download(repository, "config.json")).parent)
         return fetch(from_cache=False)

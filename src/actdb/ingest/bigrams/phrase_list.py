@@ -104,9 +104,8 @@ def is_header(row: Row) -> bool:
 def list_entries(rows: list[Row]) -> Iterator[Entry]:
     """One phrase a line. A line that says only 'unknown' or 'known' marks those that follow it."""
     lines = [(line, [cell for cell in cells if cell]) for line, cells in rows]
-    headings = [place for place, (_, cells) in enumerate(lines[:10]) if heading(cells[0]) in {"phrase", "phrases"}]
     is_known = True
-    for line, cells in lines[headings[0] if headings else 0 :]:
+    for line, cells in without_title(lines):
         word = heading(cells[0])
         if (kind := re.fullmatch(r"(un)?known(phrases|names|bigrams)?", word)) and len(cells) == 1:
             is_known = not kind[1]
@@ -114,6 +113,28 @@ def list_entries(rows: list[Row]) -> Iterator[Entry]:
             yield line, cells[0], LABELS[label(cells[1])]
         elif word not in PHRASE_HEADINGS and not cells[0].startswith("#") and not cells[-1].endswith(":"):
             yield line, ", ".join(cells), is_known
+
+
+def without_title(lines: list[Row]) -> list[Row]:
+    """Above a line that says 'phrases' there may be a title. Whatever could be a phrase is kept, or asked about."""
+    place = next(
+        (place for place, (_, cells) in enumerate(lines[:10]) if heading(cells[0]) in {"phrase", "phrases"}), 0
+    )
+    above = [(line, cells) for line, cells in lines[:place] if could_be_phrase(cells)]
+    if len(above) == 1 and len(above[0][1]) == 1:
+        line, [text] = above[0]
+        if lines[place][0] - lines[place - 1][0] > 1 and not text.istitle():  # Set apart, and not written as a name.
+            return lines[place:]
+        raise UserError(
+            f"line {line}, {text!r}, is above the heading on line {lines[place][0]}, so it may be a title or a phrase. "
+            "Put # before a title, or remove the heading."
+        )
+    return above + lines[place:]
+
+
+def could_be_phrase(cells: list[str]) -> bool:
+    """Three words are never two tokens."""
+    return len(cells[0].split()) <= 2 and not cells[0].startswith("#") and not cells[-1].endswith(":")
 
 
 def table_entries(rows: list[Row]) -> Iterator[Entry]:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from actdb.index.bigrams import candidate_pairs, named, sample_candidates
-from actdb.index.connection import reading
+from actdb.index.reading import reading
 from actdb.ingest.bigrams.checkpoint import find_checkpoint
 from actdb.ingest.bigrams.model import boot
 from actdb.ingest.devices import true_float32
@@ -65,14 +65,14 @@ def of_head(weights: Tensor, head: int) -> Tensor:
 
 
 @true_float32()
-def recheck_run(path: Path, name: str, sample: int) -> list[str]:
+def recheck_run(path: Path, name: str, sample: int, download: bool = False) -> list[str]:
     """What differs in `sample` random rows, and in the candidates of as many random second tokens."""
     with reading(path) as connection:
         run = named(connection, "runs", "run", name)
         rows = sample_candidates(connection, name, sample)
         seconds = random.sample(range(run["vocab"]), min(sample, run["vocab"]))
         stored = candidate_pairs(connection, run["run_id"], seconds)
-    checkpoint = find_checkpoint(run["model"])
+    checkpoint = find_checkpoint(run["model"], download)
     if checkpoint.weights_sha256 != run["weights_sha256"]:
         return [f"Run {name} cannot be recomputed, because the weights of {run['model']} have changed since."]
     settings = json.loads(run["settings"])

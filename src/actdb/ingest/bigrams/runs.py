@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+from actdb.advice import command
 from actdb.errors import UserError
 from actdb.index.bigrams_publishing import Holdings, holdings, publish_run
 from actdb.index.connection import index_path
@@ -30,9 +31,9 @@ def ingest_bigrams(
     db: str | os.PathLike[str] | None = None,
 ) -> str:
     """Filter every pair of a model's tokens, confirm the candidates, and store them. Returns the run's name."""
-    wanted = (settings or BigramSettings()).completed()
     path = index_path(db)
     with exclusive(path):
+        wanted = (settings or BigramSettings()).completed()
         checkpoint = find_checkpoint(wanted["model"])
         if wanted["vocab"] is not None:
             check_range("--vocab", wanted["vocab"], 2, checkpoint.vocab_size, checkpoint.name)
@@ -70,7 +71,7 @@ def is_done(name: str, wanted: dict[str, Any], confirm: bool, held: Holdings) ->
             if changes := [f"{key} {had[key] or 'unset'}" for key in wanted if had[key] != wanted[key]]:
                 raise UserError(
                     f"Run {name} was made with other settings ({', '.join(changes)}). "
-                    "Name this one with --run, or remove that one with `actdb drop`."
+                    f"Name this one with --run, or remove that one with {command('drop', 'run', name)}."
                 )
             return run["is_confirmed"] or not confirm
     return False

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
+from actdb.advice import command
 from actdb.errors import UserError
 from actdb.files import fingerprint
 from actdb.ingest.bigrams.checkpoint import model_name
@@ -38,7 +39,7 @@ class BigramSettings:
             if values["model"] != STUDY_MODEL:
                 raise UserError(
                     f"The study's circuit is gpt2's, so {self.model} needs {', '.join(OPTIONS[k] for k in missing)}.\n"
-                    f"To find them, run `actdb ingest phrases --model {self.model}`, then the saved queries "
+                    f"To find them, run {command('ingest', 'phrases', '--model', self.model)}, then the saved queries "
                     "separating_neurons, neuron_components and head_kernels."
                 )
             values |= {key: STUDY_CIRCUIT[key] for key in missing}

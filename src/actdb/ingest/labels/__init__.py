@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 
 from actdb.errors import UserError
-from actdb.index.connection import Connection, index_path, reading
+from actdb.index.connection import Connection, index_path
 from actdb.index.labels_writing import choose_dataset, current_pictures
 from actdb.index.lock import exclusive
-from actdb.index.writing import rebuild_summaries, writing
+from actdb.index.reading import reading
+from actdb.index.summaries import rebuild_summaries
+from actdb.index.writing import writing
 from actdb.ingest.labels.sources import Labels, labels_are_current, read_labels
 from actdb.messages import say
 

@@ -19,7 +19,7 @@ from actdb.index.labels_writing import (
     source_name,
     spellings,
 )
-from actdb.index.writing import insert_row, insert_table, new_ids
+from actdb.index.rows import insert_row, insert_table, new_ids
 from actdb.ingest.labels.frames import Frame, find_frame
 from actdb.ingest.labels.masks import pixel_count
 from actdb.ingest.labels.records import Entry, Spool
@@ -95,7 +95,7 @@ def publish(connection: Connection, dataset_id: int, labels: Labels, source: str
     if source is None and name not in names and labels.location.name in names:
         lines.append(
             f"Another source is called {labels.location.name}, and both are kept. "
-            "To have a file replace a source, use `actdb ingest labels PATH --source NAME`."
+            "To have a file replace a source, name that source with --source."
         )
     return "\n".join(lines)
 

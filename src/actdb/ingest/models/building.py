@@ -1,5 +1,6 @@
 """Making an engine from a model in torch."""
 
+import copy
 import io
 import warnings
 from collections.abc import Sequence
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from actdb.ingest.devices import choose_device, true_float32, within_memory
+from actdb.ingest.devices import CheckedDevice, choose_device, is_close, true_float32, within_memory
 from actdb.ingest.models.engines import ONNX_RUNTIME, Engine, Run, onnx_run
+from actdb.ingest.models.experiments import mixes_pictures, respond, with_tested_places
 from actdb.ingest.models.identity import Model
 from actdb.ingest.models.layers import Layer, survey
 from actdb.ingest.models.loading import load
@@ -20,45 +22,66 @@ from actdb.messages import say
 
 GPU_BATCH = 64
 CPU_BATCH = 8
-TOLERANCE = 1e-4  # Of a layer's largest value: how far an exported graph may stray from torch.
+TOLERANCE = 1e-4  # Of a layer's largest value: how far a graph or a GPU may stray from torch on the CPU.
 
 
 def build_engine(
-    model: Model, names: Sequence[str], device_name: str, eager: bool, inputs: bool = False
+    model: Model, names: Sequence[str], device: str, eager: bool, inputs: bool = False
 ) -> tuple[Engine, bytes | None]:
     """The engine, and its ONNX graph if it has one."""
-    device = choose_device(device_name)
+    is_cpu = choose_device(device).type == "cpu"
     network = load(model)
     found = survey(network)
     layers = found.choose(names)
+    response = respond(network)
+    layers = with_tested_places(network, layers)
+    for layer in layers:
+        if layer.is_misplaced:
+            say(f"The cells of {layer.name} do not follow a patch that is moved, so its peaks are kept with no place.")
     tap = Tap(network, layers, inputs=inputs)
-    rows = [layer_row(layer) for layer in layers]
-    if device.type == "cpu" and not eager:
+    described = network.preprocessing, [layer_row(layer) for layer in layers], response
+
+    def exported() -> tuple[bytes, Run] | None:
         try:
             if found.branches_on_values:
                 raise ValueError("its code depends on the values that it computes")
-            graph, run = export(tap)
-            return Engine(run, 1, ONNX_RUNTIME, network.preprocessing, rows), graph
+            return export(tap)
         except Exception as error:  # Whatever the reason, torch can still run it.
             reason = str(error).strip().partition("\n")[0][:120].rstrip(".")
             say(f"ONNX Runtime cannot take this model ({reason}), so it runs in eager torch, which is slower.")
-    batch_size = 1 if found.branches_on_values else CPU_BATCH if device.type == "cpu" else GPU_BATCH
-    runtime = f"eager torch on {device.type}"
-    return Engine(EagerRun(tap, device), batch_size, runtime, network.preprocessing, rows), None
+            return None
+
+    if is_cpu and not eager and (made := exported()):
+        return Engine(made[1], 1, lambda: ONNX_RUNTIME, *described), made[0]
+    alone = found.branches_on_values or mixes_pictures(network, layers)
+
+    def on_device(chosen: torch.device) -> Run:
+        return EagerRun(tap if chosen.type == "cpu" else copy.deepcopy(tap), chosen)
+
+    run = CheckedDevice(device, on_device, lambda got, right: agree(got, right, inputs))
+    batch_size = 1 if alone else CPU_BATCH if is_cpu else GPU_BATCH
+    return Engine(run, batch_size, lambda: f"eager torch on {run.device.type}", *described), None
+
+
+def agree(results: Sequence[np.ndarray], right: Sequence[np.ndarray], inputs: bool = False) -> bool:
+    """Of extremes only the values are compared, since rounding may settle a near tie of places either way."""
+    pairs = ((a, b) if inputs else (a[..., :3], b[..., :3]) for a, b in zip(results, right, strict=True))
+    return all(is_close(got, wanted, TOLERANCE) for got, wanted in pairs)
 
 
 def layer_row(layer: Layer) -> dict[str, Any]:
-    rows, cols = layer.grid.rows, layer.grid.cols
+    grid = layer.stored_grid
     return {
         "name": layer.name,
         "channels": layer.channels,
-        "grid_rows": rows.cells,
-        "grid_cols": cols.cells,
-        "origin_x": cols.origin,
-        "origin_y": rows.origin,
-        "stride_x": cols.stride,
-        "stride_y": rows.stride,
-        "centres": layer.grid.centres,
+        "grid_rows": grid.rows.cells,
+        "grid_cols": grid.cols.cells,
+        "origin_x": grid.cols.origin,
+        "origin_y": grid.rows.origin,
+        "stride_x": grid.cols.stride,
+        "stride_y": grid.rows.stride,
+        "centres": grid.centres,
+        "feeds_relu": layer.feeds_relu,
     }
 
 
@@ -66,8 +89,7 @@ class EagerRun:
     """Threads take turns on the device, so one computes while the others decode. Only the reductions come back."""
 
     def __init__(self, tap: Tap, device: torch.device) -> None:
-        with within_memory():
-            self.tap = tap.to(device)
+        self.tap = tap.to(device)
         self.device, self.turn, self.most_at_once = device, Lock(), GPU_BATCH
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
@@ -98,8 +120,6 @@ def export(tap: Tap) -> tuple[bytes, Run]:
             torch.onnx.export(tap, (traced,), file, input_names=["pixels"], dynamo=False)  # type: ignore[arg-type]
     graph = file.getvalue()
     run = onnx_run(graph)
-    for got, wanted in zip(run(unseen.numpy()), expected, strict=True):
-        values = wanted[..., :3].numpy()
-        if not np.abs(got[..., :3] - values).max() <= TOLERANCE * np.abs(values).max():
-            raise ValueError("its graph gives other values than torch")
+    if not agree(run(unseen.numpy()), [values.numpy() for values in expected], tap.inputs):
+        raise ValueError("its graph gives other values than torch")
     return graph, run

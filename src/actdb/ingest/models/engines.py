@@ -10,14 +10,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from socket import gethostname
 from typing import Any
 
 import numpy as np
 
+from actdb.errors import UserError
 from actdb.files import cache_folder, file_sha256, fingerprint, replacing
 from actdb.geometry import Preprocessing
 from actdb.ingest.devices import means_cpu
 from actdb.ingest.models.identity import Model
+from actdb.ingest.models.response import Response, first_difference
 from actdb.version import VERSION
 
 GRAPHS_KEPT = 8
@@ -35,9 +38,10 @@ class Engine:
 
     run: Run
     batch_size: int
-    runtime: str
+    runtime: Callable[[], str]  # It changes if an accelerator fails.
     preprocessing: Preprocessing
     layers: list[dict[str, Any]]
+    response: Response
 
 
 def library_versions(model: Model) -> dict[str, str]:
@@ -49,15 +53,21 @@ def start_engine(model: Model, layers: Sequence[str], device: str, eager: bool =
     """With `inputs`, the engine gives the whole input of each layer in place of its extremes."""
     # A graph depends on our code for the model too, and the user's own code cannot be known to be the same.
     ours = [file_sha256(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
-    key = fingerprint([model.fingerprint, list(layers), inputs, library_versions(model), ours])
+    key = fingerprint([model.files_fingerprint, list(layers), inputs, library_versions(model), ours])
     cached = None if model.kind == "python" else cache_folder() / "graphs" / f"{key}.onnx"
-    if cached and not eager and means_cpu(device) and (engine := cached_engine(cached)):
-        return engine
-    from actdb.ingest.models.building import build_engine
+    engine = cached_engine(cached) if cached and not eager and means_cpu(device) else None
+    if engine is None:
+        from actdb.ingest.models.building import build_engine
 
-    engine, graph = build_engine(model, layers, device, eager, inputs)
-    if cached and graph:
-        keep_graph(cached, graph, engine)
+        engine, graph = build_engine(model, layers, device, eager, inputs)
+        if cached and graph:
+            keep_graph(cached, graph, engine)
+    # A library may have changed, and a cluster's worker may have other code under the same names.
+    if model.response and (module := first_difference(model.response, engine.response)):
+        raise UserError(
+            f"On {gethostname()}, {model.name} computes other values than it did, first in {module}, though its "
+            "weights are the same. Use the code and libraries that it had then, or scan into another index with --db."
+        )
     return engine
 
 
@@ -84,7 +94,8 @@ def cached_engine(path: Path) -> Engine | None:
         return None
     with suppress(OSError):
         path.touch()
-    return Engine(onnx_run(graph), 1, ONNX_RUNTIME, Preprocessing(**about["preprocessing"]), about["layers"])
+    described = Preprocessing(**about["preprocessing"]), about["layers"], about["response"]
+    return Engine(onnx_run(graph), 1, lambda: ONNX_RUNTIME, *described)
 
 
 def keep_graph(path: Path, graph: bytes, engine: Engine) -> None:
@@ -93,7 +104,7 @@ def keep_graph(path: Path, graph: bytes, engine: Engine) -> None:
         with replacing(path) as draft:
             draft.write_bytes(graph)
         about = {"sha256": file_sha256(path), "preprocessing": vars(engine.preprocessing), "layers": engine.layers}
-        path.with_suffix(".json").write_text(json.dumps(about))
+        path.with_suffix(".json").write_text(json.dumps(about | {"response": engine.response}))
         for old in sorted(path.parent.glob("*.onnx"), key=lambda file: -file.stat().st_mtime)[GRAPHS_KEPT:]:
             old.unlink()
             old.with_suffix(".json").unlink(missing_ok=True)

@@ -10,7 +10,8 @@ from typing import Any, Literal
 from actdb.errors import UserError, nearest, require_extra
 from actdb.files import file_sha256, fingerprint
 from actdb.geometry import Preprocessing
-from actdb.ingest.downloads import INCEPTION5H, fetch
+from actdb.ingest.downloads import INCEPTION5H, fetch, not_downloaded
+from actdb.ingest.models.response import Response
 
 INCEPTIONS = ("inceptionv1", "inceptionv1-lucent")
 FACTORY = re.compile(r"[\w.]+:\w+")
@@ -20,17 +21,21 @@ WEIGHTS_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_m
 
 @dataclass(frozen=True)
 class Model:
-    """A model that has yet to be loaded, unless it came as Python code. Equal fingerprints give equal values."""
+    """A model that has yet to be loaded, unless it came as Python code.
+
+    `files_fingerprint` stands for its weights, code and preprocessing. `response` is what it computes, if known.
+    """
 
     name: str
     kind: Literal["inception", "timm", "transformers", "python"]
     source: str | None
     weights_sha256: str
-    fingerprint: str
+    files_fingerprint: str
     weights: Path | None = None
     folder: Path | None = None
     preprocessing: Preprocessing | None = None
     module: Any = field(default=None, compare=False, repr=False)
+    response: Response | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_inception5h(self) -> bool | None:
@@ -46,8 +51,14 @@ def identify(
     model: Any = "inceptionv1",
     weights: str | os.PathLike[str] | None = None,
     preprocessing: Preprocessing | None = None,
+    *,
+    download: bool = True,
+    to_scan: bool = True,
 ) -> Model:
-    """`model` is a built-in name, a hub name, a folder, `package.module:factory` or an nn.Module."""
+    """`model` is a built-in name, a hub name, a folder, `package.module:factory` or an nn.Module.
+
+    Without `to_scan`, only its shapes are wanted, so it may be untrained or random.
+    """
     require_extra("ingest", "torch", "onnxruntime", "safetensors", "pooch")
     if not isinstance(preprocessing, Preprocessing | None):
         raise UserError("preprocessing must be an actdb.Preprocessing: peaks cannot be mapped back through a function.")
@@ -58,10 +69,10 @@ def identify(
     if name is None or (FACTORY.fullmatch(name) and not Path(name).is_dir()):
         from actdb.ingest.models.own import identify_own
 
-        return identify_own(name or model, weights_file, preprocessing)
+        return identify_own(name or model, weights_file, preprocessing, to_scan)
     chosen = asdict(preprocessing) if preprocessing else None
     if name.lower() in INCEPTIONS:
-        name, weights_file = name.lower(), weights_file or fetch(INCEPTION5H)
+        name, weights_file = name.lower(), weights_file or fetch(INCEPTION5H, download)
         sha256 = file_sha256(weights_file)
         return Model(
             name, "inception", name, sha256, fingerprint([name, sha256, chosen]), weights_file, None, preprocessing
@@ -72,44 +83,24 @@ def identify(
         folder = folder.resolve()
         name, source = folder.name, str(folder)
     elif HUB_NAME.fullmatch(name):
-        folder, source = download_from_hub(name), name
+        folder, source = download_from_hub(name, download), name
     else:
         raise UserError(
             f"Unknown model {name!r}. Use {nearest(name, INCEPTIONS)}, timm/NAME, OWNER/NAME from Hugging Face, "
             "a folder, or package.module:factory."
         )
     configs = [read_config(folder / "config.json"), read_config(folder / "preprocessor_config.json")]
+    if nested := read_config(folder / "processor_config.json").get("image_processor"):  # It overrides the other.
+        configs.append(nested)
     if "model_type" not in configs[0] and "architecture" not in configs[0]:
         raise UserError(
             f"{source} has no config.json from timm or transformers. For your own code, use module:factory."
         )
     files = [weights_file] if weights_file else [folder / file for file in weights_names(folder, source)]
-    hashes = [file_sha256(file) for file in files]
-    sha256 = hashes[0] if len(hashes) == 1 else fingerprint(hashes)
+    sha256 = file_sha256(*files)
     kind: Literal["timm", "transformers"] = "timm" if "architecture" in configs[0] else "transformers"
     return Model(
         name, kind, source, sha256, fingerprint([configs, sha256, chosen]), weights_file, folder, preprocessing
-    )
-
-
-def model_of_scan(scan: dict[str, Any], model: Any = None, weights: str | os.PathLike[str] | None = None) -> Model:
-    """The very model that made a scan, given its row in the store. `model` and `weights` say where it is now."""
-    source = scan["model_source"]
-    # An index may come from anyone, so code that it names is never run unasked.
-    if model is None and (source is None or FACTORY.fullmatch(source)):
-        raise UserError(f"The scan {scan['name']} ran your own code ({scan['model']}). Pass that again with --model.")
-    weights = weights or scan["weights_file"]
-    if weights and not Path(weights).expanduser().is_file():
-        if not scan["is_inception5h"]:
-            raise UserError(f"The weights of {scan['name']} are not at {weights}. Pass them with --weights.")
-        weights = None
-    for preprocessing in (None, Preprocessing(**json.loads(scan["preprocessing"]))):
-        found = identify(source if model is None else model, weights, preprocessing)
-        if found.fingerprint == scan["model_fingerprint"]:
-            return found
-    raise UserError(
-        f"These are not the model and weights that made {scan['name']}: {scan['model']}, sha256 "
-        f"{scan['weights_sha256'][:12]}. Pass those."
     )
 
 
@@ -127,7 +118,7 @@ def weights_names(folder: Path, source: str) -> list[str]:
     return sorted(set(read_config(folder / name)["weight_map"].values())) if name.endswith(".json") else [name]
 
 
-def download_from_hub(name: str) -> Path:
+def download_from_hub(name: str, download: bool) -> Path:
     """The cached folder of a model's configuration and weights. No code is fetched, and a cached file costs no call."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
@@ -143,6 +134,8 @@ def download_from_hub(name: str) -> Path:
         cached = try_to_load_from_cache(name, file_name, revision=revision)
         if cached is not None:
             return Path(cached) if isinstance(cached, str) else None
+        if not download:
+            return None
         try:
             return Path(hf_hub_download(name, file_name, revision=revision))
         except RemoteEntryNotFoundError:
@@ -153,12 +146,18 @@ def download_from_hub(name: str) -> Path:
                 "Check the name and the connection, or pass a folder that holds the model."
             ) from None
 
+    is_new = try_to_load_from_cache(name, "config.json") is None
+    if is_new and not download:
+        raise not_downloaded(name)
     config = get("config.json")
     if config is None:
         raise UserError(f"Hugging Face has no config.json for {name}. Check the name.")
     folder = config.parent  # Named after the commit, which every other file must come from too.
-    if "architecture" not in read_config(config) and get("preprocessor_config.json", folder.name) is None:
-        raise UserError(f"{name} has no preprocessor_config.json, so it does not seem to be a vision model.")
+    if "architecture" not in read_config(config):
+        if is_new:  # Or it could come into the cache later, and change the preprocessing.
+            get("processor_config.json", folder.name)
+        if get("preprocessor_config.json", folder.name) is None:
+            raise UserError(f"{name} has no preprocessor_config.json, so it does not seem to be a vision model.")
     if any(get(file_name, folder.name) for file_name in WEIGHTS_FILES):
         for file_name in weights_names(folder, name):
             get(file_name, folder.name)

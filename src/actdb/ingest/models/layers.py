@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from actdb.errors import UserError, nearest
-from actdb.geometry import Grid, Size
+from actdb.geometry import Axis, Grid, Size
 from actdb.ingest.models.loading import Network
 from actdb.ingest.models.places import Place, PlaceTracker, tensors_in
+from actdb.ingest.models.relus import ReluTracker
 
 SURVEY_BATCH = 2  # More than one, to tell the batch from a dimension that is always 1.
 WHOLE_MODEL = "output"
@@ -32,6 +33,12 @@ class Layer:
     grid: Grid
     layout: Layout
     first_patch: int = 0
+    feeds_relu: bool = False
+    is_misplaced: bool = False  # Its cells are not in the order of the grid, so only their values can be kept.
+
+    @property
+    def stored_grid(self) -> Grid:
+        return Grid(Axis(1), Axis(1), "none") if self.is_misplaced else self.grid
 
     def cells(self, output: Tensor) -> Tensor:
         """The output as (batch, channels, cells), without class or register tokens."""
@@ -82,27 +89,36 @@ def watching(
         yield
 
 
+@contextmanager
+def failing_plainly(network: Network) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        width, height = network.preprocessing.crop
+        raise UserError(
+            f"The model fails on a batch of RGB pictures of {width} x {height}: "
+            f"{type(error).__name__}: {str(error).partition(chr(10))[0][:300]}"
+        ) from error
+
+
 def survey(network: Network) -> Survey:
     """Run the model once, on noise."""
     size, pixels = network.preprocessing.crop, network.noise(SURVEY_BATCH)
-    tracker = PlaceTracker(pixels, size)
+    tracker, relus = PlaceTracker(pixels, size), ReluTracker()
     modules = dict(network.module.named_modules())
     outputs: list[tuple[str, int, tuple[int, ...], Place | None]] = []
 
     def seen(module: str, call: int, output: Tensor | None) -> None:
         if output is not None and output.is_floating_point():
             outputs.append((module, call, tuple(output.shape), tracker.places.get(output)))
+            relus.watch(output, (module, call))
         else:
             outputs.append((module, call, (), None))
 
-    try:
-        with torch.no_grad(), watching(modules, seen), tracker:
-            network(pixels)
-    except Exception as error:
-        raise UserError(
-            f"The model fails on a batch of RGB pictures of {size[0]} x {size[1]}: "
-            f"{type(error).__name__}: {str(error).partition(chr(10))[0][:300]}"
-        ) from error
+    with failing_plainly(network), torch.no_grad(), watching(modules, seen), tracker, relus:
+        network(pixels)
 
     calls = Counter(module for module, *_ in outputs)
     unusable = {name: "it only holds other modules, or is never called" for name in modules if not calls[name]}
@@ -118,7 +134,9 @@ def survey(network: Network) -> Survey:
         if found is None:
             unusable[name] = f"its output, of shape {list(shape)} for 2 pictures, is not channels on a grid"
         else:
-            layers[name] = replace(found, name=name, module=module, call=call)
+            layers[name] = replace(
+                found, name=name, module=module, call=call, feeds_relu=relus.feeds_relu((module, call))
+            )
     return Survey(layers, unusable, tracker.branches_on_values)
 
 

@@ -17,13 +17,32 @@ from torch import nn
 from actdb.errors import UserError
 from actdb.files import fingerprint
 from actdb.geometry import Preprocessing
+from actdb.ingest.models.experiments import respond
 from actdb.ingest.models.identity import Model
-from actdb.ingest.models.loading import load_weights, own_preprocessing
+from actdb.ingest.models.loading import Network, load_weights, own_preprocessing
+from actdb.messages import counted
+
+OTHER_SEED = 20_150_611  # One that no user's script will have set.
 
 
-def identify_own(given: Any, weights: Path | None, preprocessing: Preprocessing | None) -> Model:
+def identify_own(given: Any, weights: Path | None, preprocessing: Preprocessing | None, to_scan: bool) -> Model:
     source = given if isinstance(given, str) else None
-    made = call_factory(source) if source else given
+    module, stated = module_and_preprocessing(call_factory(source) if source else given, source)
+    if weights:
+        load_weights(module, weights)
+    elif source and to_scan:
+        require_fixed_weights(module, source)
+    preprocessing = preprocessing or stated or own_preprocessing(module)
+    sha256 = tensors_sha256(module)
+    code = fingerprint([architecture(module), sha256, asdict(preprocessing)])
+    # On a copy, so that a model that keeps a state starts each later pass from the same one.
+    response = respond(Network(copy.deepcopy(module), preprocessing)) if to_scan else None
+    return Model(
+        source or type(module).__name__, "python", source, sha256, code, weights, None, preprocessing, module, response
+    )
+
+
+def module_and_preprocessing(made: Any, source: str | None) -> tuple[nn.Module, Preprocessing | None]:
     module, stated = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
     if not isinstance(module, nn.Module) or not isinstance(stated, Preprocessing | None):
         raise UserError(
@@ -33,14 +52,25 @@ def identify_own(given: Any, weights: Path | None, preprocessing: Preprocessing 
     if isinstance(module, torch.jit.ScriptModule):
         raise UserError("A TorchScript module takes no hooks. Pass the module as it was before scripting.")
     # The caller's module keeps its mode, device and precision.
-    module = (module if source else copy.deepcopy(module)).cpu().float().eval()
-    if weights:
-        load_weights(module, weights)
-    preprocessing = preprocessing or stated or own_preprocessing(module)
-    sha256 = tensors_sha256(module)
-    code = fingerprint([architecture(module), sha256, asdict(preprocessing)])
-    name = source or type(module).__name__
-    return Model(name, "python", source, sha256, code, weights, None, preprocessing, module)
+    return (module if source else copy.deepcopy(module)).cpu().float().eval(), stated
+
+
+def require_fixed_weights(module: nn.Module, source: str) -> None:
+    """Weights that change from one call of a factory to the next were never loaded: they are its random start."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(OTHER_SEED)
+        again = module_and_preprocessing(call_factory(source), source)[0].state_dict()
+    tensors = {name: tensor for name, tensor in module.state_dict().items() if isinstance(tensor, torch.Tensor)}
+    if drawn := [name for name, tensor in tensors.items() if name not in again or not is_same(tensor, again[name])]:
+        raise UserError(
+            f"{source} gives an untrained network: {counted(len(drawn), 'tensor')} of it, such as {drawn[0]}, "
+            "came out otherwise when it was called again. Pass its trained weights with --weights, or name a function "
+            "that loads them. If you mean them to be random, call torch.manual_seed(0) inside that function."
+        )
+
+
+def is_same(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return torch.equal(one.nan_to_num(), other.nan_to_num())
 
 
 def call_factory(source: str) -> Any:

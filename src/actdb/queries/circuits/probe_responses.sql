@@ -10,7 +10,7 @@
 WITH photographs AS (
     SELECT a.layer_id, a.max_value, a.min_value
     FROM range(
-        _actdb_store.check_unit(unit, scan) * _actdb_store.check_probe(_actdb_store.find_unit(unit, scan).layer_id, probe)
+        _actdb_store.check_unit(unit, scan) * _actdb_store.check_probe(_actdb_store.find_unit(unit, scan).layer_id, probe, _actdb_store.scan_of(unit, scan))
     ) checked, _actdb_store.activations a
     WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit)
 ), means AS (

@@ -16,6 +16,8 @@ WITH wanted AS MATERIALIZED (
     -- Only the rows that reach a unit's k-th value are joined to their file names and sorted.
     SELECT layer_id, channel, list_min(max(CASE lower(pole) WHEN 'max' THEN a.max_value ELSE -a.min_value END, k)) AS cutoff
     FROM _actdb_store.activations a SEMI JOIN wanted w USING (layer_id, channel)
+    JOIN _actdb_store.unit_profiles u USING (layer_id, channel)
+    WHERE _actdb_store.has_peak(a, u, pole)
     GROUP BY layer_id, channel
 ), reaching AS MATERIALIZED (
     SELECT

@@ -27,8 +27,8 @@ CREATE OR REPLACE MACRO _actdb_store.why_no_layer(layer, scan) AS coalesce(
         || '''. Nearest: ' || _actdb_store.nearest(
             CASE WHEN NOT list_contains(_actdb_store.scan_names(), scan) THEN scan ELSE concat(layer) END,
             coalesce(_actdb_store.layer_names()[concat(scan)], _actdb_store.scan_names())
-        ) || '. Only what `actdb ingest images` scanned is here.',
-    'This index has no scan of images. Make one with `actdb ingest images`.'
+        ) || '. Only the layers that were scanned are here.',
+    'This index has no scan of images. Make one with `actdb ingest images FOLDER`.'
 );
 
 CREATE OR REPLACE MACRO _actdb_store.check_layer(layer, scan) AS
@@ -44,16 +44,16 @@ CREATE OR REPLACE MACRO _actdb_store.check_unit(unit, scan) AS CASE
     ))
 END;
 
-CREATE OR REPLACE MACRO _actdb_store.check_known(names, known) AS coalesce([
+CREATE OR REPLACE MACRO _actdb_store.check_known(names, known, dataset_id) AS coalesce([
     CASE WHEN list_contains(known, lower(trim(n))) THEN 1 ELSE error(coalesce(
         concat('Unknown category ''', n, '''. ', CASE WHEN contains(n, '/') THEN 'Here, list several with commas. ' END, 'Nearest: ')
             || _actdb_store.nearest(concat(n), known) || '.',
-        'This scan''s images have no labels. Add them with `actdb ingest labels`.'
+        'This scan''s images have no labels. Add them with ' || _actdb_store.label_commands()[dataset_id] || '.', 'This scan has no labels.'
     )) END FOR n IN names
 ][1], 1);
 
 CREATE OR REPLACE MACRO _actdb_store.check_categories(names, dataset_id) AS
-    _actdb_store.check_known(names, _actdb_store.category_keys()[dataset_id]);
+    _actdb_store.check_known(names, _actdb_store.category_keys()[dataset_id], dataset_id);
 
 CREATE OR REPLACE MACRO _actdb_store.check_pole(pole) AS
     CASE WHEN lower(pole) IN ('max', 'min') THEN 1 ELSE error(concat('pole is ''max'' or ''min'', not ''', pole, '''.')) END;

@@ -30,7 +30,7 @@ CREATE OR REPLACE MACRO _actdb_store.check_scan_meant(scan) AS CASE
     ELSE error(coalesce(
         'Unknown scan ''' || scan || '''. Nearest: ' || _actdb_store.nearest(concat(scan), _actdb_store.scan_names()) || '.',
         'Say which scan: ' || array_to_string(_actdb_store.scan_names(), ', ') || '. Pass scan (--scan, where a command has it), or choose one with `actdb default NAME`.',
-        'This index has no scan of images. Make one with `actdb ingest images`.'
+        'This index has no scan of images. Make one with `actdb ingest images FOLDER`.'
     ))
 END;
 

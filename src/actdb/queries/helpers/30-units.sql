@@ -7,12 +7,15 @@ LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = u.model_fingerprint AND 
 -- As unit_peaks, for every unit of a layer.
 CREATE OR REPLACE MACRO _actdb_store.layer_peaks(wanted_layer, pole) AS TABLE
 SELECT
-    a.channel, a.image_key, a.max_value > a.min_value AS has_peak,
+    a.channel, a.image_key, _actdb_store.has_peak(a, u, pole) AS has_peak, a.max_value = a.min_value AS is_flat,
     CASE lower(pole) WHEN 'max' THEN a.max_value ELSE a.min_value END AS value,
     CASE lower(pole) WHEN 'max' THEN a.max_value ELSE -a.min_value END AS strength,
     CASE lower(pole) WHEN 'max' THEN a.max_row ELSE a.min_row END AS peak_row,
     CASE lower(pole) WHEN 'max' THEN a.max_col ELSE a.min_col END AS peak_col
-FROM _actdb_store.activations a WHERE a.layer_id = wanted_layer;
+FROM _actdb_store.activations a JOIN _actdb_store.unit_profiles u USING (layer_id, channel) WHERE a.layer_id = wanted_layer;
+
+-- The value that a unit must pass to fire, or NULL if any value may count. `l` is its layer and `p` its profile.
+CREATE OR REPLACE MACRO _actdb_store.firing_threshold(l, p) AS coalesce(p.floor_value, CASE WHEN l.feeds_relu THEN 0 END);
 
 -- The mean and standard deviation of the strengths of each unit of a layer whose strength varies.
 CREATE OR REPLACE MACRO _actdb_store.unit_scales(wanted_layer, pole) AS TABLE
@@ -27,7 +30,7 @@ CREATE OR REPLACE MACRO _actdb_store.group_names(label, known) AS
     CASE WHEN list_contains(known, lower(trim(label))) THEN [label] ELSE regexp_split_to_array(concat(label), '[/,]') END;
 
 CREATE OR REPLACE MACRO _actdb_store.check_groups(labels, dataset) AS [
-    _actdb_store.check_known(flatten([_actdb_store.group_names(label, known) FOR label IN labels]), known)
+    _actdb_store.check_known(flatten([_actdb_store.group_names(label, known) FOR label IN labels]), known, dataset)
     FOR known IN [_actdb_store.category_keys()[dataset]]
 ][1];
 
@@ -87,7 +90,7 @@ FROM (
 
 CREATE OR REPLACE MACRO _actdb_store.check_labelled(dataset) AS CASE
     WHEN dataset IS NULL OR map_contains(_actdb_store.category_keys(), dataset) THEN 1
-    ELSE error('This scan''s images have no labels. Add them with `actdb ingest labels`.')
+    ELSE error('This scan''s images have no labels. Add them with ' || _actdb_store.label_commands()[dataset] || '.')
 END;
 
 CREATE OR REPLACE MACRO _actdb_store.check_that(is_right, message) AS CASE WHEN is_right THEN 1 ELSE error(message) END;

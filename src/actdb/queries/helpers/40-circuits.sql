@@ -6,18 +6,16 @@ CREATE OR REPLACE MACRO _actdb_store.full_layer_name(unit) AS
 -- {layer, first, channels}, or NULL.
 CREATE OR REPLACE MACRO _actdb_store.wired_layer(unit) AS _actdb_store.wired_layers()[_actdb_store.full_layer_name(unit)];
 
--- A name as part of a command that a message suggests.
-CREATE OR REPLACE MACRO _actdb_store.shell_word(name) AS
-    CASE WHEN regexp_full_match(name, '[\w./:-]+') THEN name ELSE '''' || replace(name, '''', '''\''''') || '''' END;
-
 CREATE OR REPLACE MACRO _actdb_store.check_wired(unit, scan) AS CASE
     WHEN NOT list_contains(_actdb_store.scan_names(), scan)
         THEN error(concat('Unknown scan ''', scan, '''. Nearest: ', _actdb_store.nearest(scan, _actdb_store.scan_names()), '.'))
+    WHEN len(_actdb_store.inception_scans()) = 0 OR NOT list_contains(_actdb_store.inception_scans(), scan)
+        THEN error('actdb has weights only for InceptionV1, where one weight or kernel joins two channels.')
     WHEN _actdb_store.weighted_scans()[concat(scan)] IS NULL THEN error(coalesce(
         'The weights of the scan ' || scan || ' are not in this index. Add them with `actdb ingest weights --scan ' || _actdb_store.shell_word(scan) || '`.',
         'Say which scan. These have weights: ' || nullif(array_to_string(list_sort(map_keys(_actdb_store.weighted_scans())), ', '), '')
-            || '. Pass scan, or add more with `actdb ingest weights`.',
-        'This index has no weights. Add them with `actdb ingest weights`.'
+            || '. Pass scan, or add more with `actdb ingest weights --scan NAME`.',
+        'This index has no weights. Add them with `actdb ingest weights --scan ' || _actdb_store.shell_word(_actdb_store.inception_scans()[1]) || '`.'
     ))
     WHEN _actdb_store.channel_of(unit) < _actdb_store.wired_layer(unit).channels THEN 1
     WHEN _actdb_store.channel_of(unit) IS NULL

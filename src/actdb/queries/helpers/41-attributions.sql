@@ -1,19 +1,21 @@
 -- These checks pass a unit that does not exist, which unit_peaks then explains.
 
-CREATE OR REPLACE MACRO _actdb_store.check_probe(layer_id, probe) AS CASE
+CREATE OR REPLACE MACRO _actdb_store.check_probe(layer_id, probe, scan) AS CASE
     WHEN layer_id IS NULL OR _actdb_store.probe_layers()[layer_id][concat(probe)] IS NOT NULL THEN 1
     ELSE error(coalesce(
         coalesce('No labelled scan ''' || probe || ''' has this model and layer.', 'Say which probe.') || ' Pass probe, one of: '
             || array_to_string([name FOR name IN map_keys(_actdb_store.probe_layers()[layer_id]) IF name <> ''], ', ') || '.',
-        'No labelled probe was scanned with the same model, weights and layer as this scan; `actdb info` lists them. Add one with `actdb ingest shapes`, '
-            || 'or `actdb ingest images DIR --labels PATH --probe`.'
+        'No labelled probe was scanned with the same model, weights and layer as this scan; `actdb info` lists them. '
+            || 'Add one with `actdb ingest shapes --scan ' || _actdb_store.shell_word(scan) || '`, or scan pictures of your own with --labels and --probe.'
     ))
 END;
 
 CREATE OR REPLACE MACRO _actdb_store.check_attributed(unit, scan, layer_id) AS CASE
     WHEN layer_id IS NULL OR list_contains(_actdb_store.attributed_channels()[layer_id], _actdb_store.channel_of(unit)) THEN 1
+    WHEN NOT list_contains(_actdb_store.inception_scans(), _actdb_store.scan_of(unit, scan))
+        THEN error('actdb has attributions only for InceptionV1, and this scan is of another model.')
     ELSE error(concat(
-        unit, ' has no attributions in this scan. Add them with `actdb ingest attributions --unit ', unit,
+        unit, ' has no attributions in this scan. Add them with `actdb ingest attributions --unit ', _actdb_store.shell_word(unit),
         ' --scan ' || _actdb_store.shell_word(scan), '`.'
     ))
 END;
@@ -35,7 +37,8 @@ CREATE OR REPLACE MACRO _actdb_store.attributable_peaks(unit, pole, containing, 
 SELECT p.image_key, p.strength, i.file_name, i.category_keys, d.image_key IS NOT NULL AS is_attributed
 FROM _actdb_store.unit_peaks(unit, pole, scan) p
 JOIN _actdb_store.images_labelled(_actdb_store.find_unit(unit, scan).dataset_id, containing, excluding) i USING (image_key)
-LEFT JOIN _actdb_store.attributed_images d ON d.layer_id = p.layer_id AND d.channel = p.channel AND d.image_key = p.image_key;
+LEFT JOIN _actdb_store.attributed_images d ON d.layer_id = p.layer_id AND d.channel = p.channel AND d.image_key = p.image_key
+WHERE p.has_peak;
 
 CREATE OR REPLACE MACRO _actdb_store.unit_attributions(unit, pole, scan) AS TABLE
 SELECT a.image_key, a.source_channel, a.contribution

@@ -2,6 +2,7 @@
 --
 -- peak_row and peak_col are the peak's cell; peak_x and peak_y are that cell's centre in the upright original's
 -- pixels. Ties break by file name. A label filter leaves out images that nobody checked for its categories.
+-- An image in which the unit is silent is never listed, and a unit that sinks to its floor has no peaks at the min pole.
 -- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
 -- @param k BIGINT = 40: how many images; NULL for all
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest

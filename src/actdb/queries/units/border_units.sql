@@ -1,7 +1,7 @@
 -- The units of a layer that peak most often in the outermost cells of the grid, where padding may be what drives them.
 --
 -- chance_share is the share of cells that are outermost. side is the edge with the most peaks, and side_share its share
--- of them all. An image in which a unit has one value throughout has no peak, and is left out.
+-- of them all. An image in which a unit has no peak, or has one value throughout, is left out.
 -- @param layer VARCHAR: the layer, such as mixed4e or 4e
 -- @param k BIGINT = 20: how many units; NULL for all
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
@@ -21,7 +21,7 @@ WITH grid AS (
             avg((p.peak_col = 0)::INTEGER), avg((p.peak_col = g.last_col)::INTEGER)
         ] AS sides
     FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p, grid g
-    WHERE p.has_peak
+    WHERE p.has_peak AND NOT p.is_flat
     GROUP BY p.channel
 )
 SELECT

@@ -12,7 +12,7 @@
 WITH ranked AS (
     SELECT
         t.dataset_id, t.checklist_id, t.category_keys,
-        coalesce(row_number() OVER (ORDER BY p.strength DESC, i.file_name) <= k, true) AS is_top
+        p.has_peak AND coalesce(row_number() OVER (ORDER BY p.has_peak DESC, p.strength DESC, i.file_name) <= k, true) AS is_top
     FROM _actdb_store.unit_peaks(unit, pole, scan) p
     JOIN _actdb_store.images_labelled(_actdb_store.find_unit(unit, scan).dataset_id, containing, excluding) i USING (image_key)
     JOIN _actdb_store.image_labels t USING (image_key)

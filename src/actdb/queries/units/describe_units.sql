@@ -3,15 +3,16 @@
 -- The range is as in unit_summary. best_categories are the three with the highest AUROC at the max pole, as in
 -- unit_categories, and selectivity is best_category's AUROC. second_category is the best of another supercategory once
 -- the images labelled best_category are set aside, and mixed_selectivity is the lower of their two AUROCs. min_category
--- and min_selectivity are of the min pole. A category counts if 10 images have it and 10 are known to lack it.
+-- and min_selectivity are of the min pole. A category counts if 10 images have it and 10 are known to lack it, and
+-- none is best at a pole where all images tie.
 -- is_dead, border_share and closest_channel are as in dead_units, border_units and duplicate_units.
 -- @param layer VARCHAR: the layer, such as mixed4e or 4e
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 SELECT
     u.scan, u.layer, u.channel, p.images, p.median_max, p.p99_max, p.top, p.bottom, p.firing_share,
-    p.top <= 0 OR (p.spread_max = 0 AND p.images > 1) AS is_dead,
+    coalesce(p.top <= _actdb_store.firing_threshold(u, p), false) OR (p.spread_max = 0 AND p.images > 1) AS is_dead,
     p.best_categories[1] AS best_category, p.selectivity, p.best_categories, p.second_category, p.mixed_selectivity,
-    p.min_category, p.min_selectivity, p.border_share, p.closest_channel, p.closest_correlation, u.note
+    p.min_category, p.min_selectivity, p.border_share, p.closest_channel, p.closest_correlation, u.note, p.floor_value
 FROM range(_actdb_store.check_layer(layer, scan)) checked, _actdb_store.units_of(_actdb_store.find_layer(layer, scan).layer_id) u
 JOIN _actdb_store.unit_profiles p ON p.layer_id = u.layer_id AND p.channel = u.channel
 ORDER BY u.channel

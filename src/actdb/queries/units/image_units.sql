@@ -1,7 +1,7 @@
 -- The units that one image drives furthest for their own range. As a sheet, it shows where each one peaked.
 --
 -- z_score is how many standard deviations the image's value lies beyond the unit's mean over all images, towards the
--- pole. image_rank is the image's place among them: 1 if none drives the unit further.
+-- pole. image_rank is the image's place among them: 1 if none drives the unit further. A unit with no peak there is left out.
 -- @param image VARCHAR: the image's file_name or image_key
 -- @param layer VARCHAR: the layer, such as mixed4e or 4e
 -- @param k BIGINT = 24: how many units; NULL for all
@@ -11,7 +11,7 @@ WITH top AS (
     SELECT p.*, s.images, (p.strength - s.centre) / s.spread AS z_score
     FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p
     JOIN _actdb_store.unit_scales(_actdb_store.find_layer(layer, scan).layer_id, pole) s USING (channel)
-    WHERE p.image_key = (FROM _actdb_store.find_image(image, _actdb_store.find_layer(layer, scan).layer_id))
+    WHERE p.has_peak AND p.image_key = (FROM _actdb_store.find_image(image, _actdb_store.find_layer(layer, scan).layer_id))
     ORDER BY z_score DESC, p.channel
     LIMIT k
 ), places AS (

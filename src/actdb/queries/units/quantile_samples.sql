@@ -1,7 +1,8 @@
 -- Images from all through a unit's range, not only its top. As a sheet, each quantile is a row.
 --
 -- A quantile's sample is the k images ranked nearest to it, so it is the same every time. Quantile 1 is the far end of
--- the pole. The other columns are those of top_images.
+-- the pole, and quantile_value is the value there. Silent images count, and have no place. The other columns are those
+-- of top_images.
 -- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
 -- @param quantiles DOUBLE[] = [1, 0.99, 0.95, 0.75, 0.5, 0.25, 0]: where to sample, each from 0 to 1
 -- @param k BIGINT = 8: how many images at each quantile
@@ -9,12 +10,12 @@
 -- @param containing VARCHAR[] = []: keep images with any of these categories
 -- @param excluding VARCHAR[] = []: drop images with any of these categories
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH ranked AS (FROM _actdb_store.ranking(unit, NULL, pole, containing, excluding, scan)), wanted AS (
-    SELECT q.quantile, unnest(range(least(k, n.images))) + 1
+WITH ranked AS (FROM _actdb_store.ranking(unit, NULL, pole, containing, excluding, scan, peaks_only := false)), wanted AS (
+    SELECT q.quantile, (1 - q.quantile) * (n.images - 1) AS place, unnest(range(least(k, n.images))) + 1
         + greatest(least(round((1 - q.quantile) * (n.images - 1))::BIGINT - (k - 1) // 2, n.images - k), 0) AS rank
     FROM (SELECT DISTINCT unnest(quantiles) AS quantile) q, (SELECT count(*) AS images FROM ranked) n
 )
-SELECT w.quantile, r.*
+SELECT w.quantile, r.*, (before.value + (w.place - floor(w.place)) * (after.value - before.value))::FLOAT AS quantile_value
 FROM range(
     _actdb_store.check_that(k >= 0, 'k is a number of images, 0 or more.') * _actdb_store.check_that(
         len(quantiles) <= 1000 AND list_bool_and([coalesce(q BETWEEN 0 AND 1, false) FOR q IN quantiles]),
@@ -22,4 +23,6 @@ FROM range(
     )
 ) checked, wanted w
 JOIN ranked r ON r.rank = w.rank
+JOIN ranked before ON before.rank = floor(w.place)::BIGINT + 1
+JOIN ranked after ON after.rank = ceil(w.place)::BIGINT + 1
 ORDER BY w.quantile DESC, r.rank

@@ -14,7 +14,7 @@ WITH chosen AS (
     FROM _actdb_store.unit_scales(_actdb_store.find_layer(layer, scan).layer_id, pole) s
     WHERE coalesce(len(channels), 0) = 0 OR list_contains(channels, s.channel)
 ), given AS (
-    SELECT s.*, p.image_key, (p.strength - s.centre) / s.spread AS z
+    SELECT s.*, p.image_key, p.has_peak, (p.strength - s.centre) / s.spread AS z
     FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p JOIN chosen s USING (channel)
     WHERE p.image_key = (FROM _actdb_store.find_image(image, _actdb_store.find_layer(layer, scan).layer_id))
     UNION ALL BY NAME
@@ -38,7 +38,7 @@ WITH chosen AS (
     FROM compared c JOIN _actdb_store.images i USING (image_key)
     QUALIFY coalesce(rank <= k, true)
 ), shared AS (
-    SELECT unnest(arg_max(p, (least((p.strength - g.centre) / g.spread, g.z), -p.channel)))
+    SELECT unnest(arg_max(p, (p.has_peak AND g.has_peak, least((p.strength - g.centre) / g.spread, g.z), -p.channel)))
     FROM (FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) SEMI JOIN top USING (image_key)) p
     JOIN given g USING (channel)
     GROUP BY p.image_key
@@ -55,7 +55,8 @@ FROM range(
         concat('Unknown channel. ', layer, ' has channels 0 to ', _actdb_store.find_layer(layer, scan).channels - 1, '.')
     )
 ) checked, top
-JOIN shared s ON s.image_key = top.image_key
+JOIN (SELECT * REPLACE (if(has_peak, peak_row, NULL) AS peak_row, if(has_peak, peak_col, NULL) AS peak_col) FROM shared) s
+    ON s.image_key = top.image_key
 JOIN _actdb_store.units_of(_actdb_store.find_layer(layer, scan).layer_id) u ON u.channel = s.channel
 JOIN _actdb_store.scan_images v ON v.scan_id = u.scan_id AND v.image_key = top.image_key
 LEFT JOIN _actdb_store.image_labels t ON t.image_key = top.image_key

@@ -93,11 +93,15 @@ class Labels:
         for unit, category in enumerate(best[:, 0]):
             others[unit, self.images[category]] = np.inf
         second = np.where(self.kinds == self.kinds[best[:, :1]], -1, self.aurocs(others))
-        second_names, second_aurocs = self.winners(second)
-        min_names, min_aurocs = self.winners(self.aurocs(-minima))
+        # Where every image ties, no category is the best, and the first by name must not pass for it.
+        varies, min_varies = (np.ptp(values, axis=1, keepdims=True) > 0 for values in (maxima, minima))
+        second_names, second_aurocs = self.winners(np.where(varies, second, -1))
+        min_names, min_aurocs = self.winners(np.where(min_varies, self.aurocs(-minima), -1))
         return {
-            "best_categories": [[self.names[category] for category in row] for row in best],
-            "selectivity": aurocs.max(axis=1),
+            "best_categories": [
+                [self.names[n] for n in row[: len(row) * ok]] for row, [ok] in zip(best, varies, strict=True)
+            ],
+            "selectivity": np.ma.array(aurocs.max(axis=1), mask=~varies[:, 0]),
             "second_category": second_names,
             "mixed_selectivity": np.minimum(second_aurocs, aurocs.max(axis=1)),
             "min_category": min_names,

@@ -3,6 +3,7 @@
 A layer is read a band of channels at a time, so memory does not grow with it.
 """
 
+import math
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -11,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from actdb.index.connection import STORE, Connection, records, scalar
-from actdb.index.selectivity import Labels
-from actdb.index.writing import insert_table
+from actdb.index.rows import insert_table
+from actdb.index.summaries.selectivity import Labels
 
 THREADS = 2  # Each holds a band, and about twenty times as much to work in.
 BAND_VALUES = 1_100_000
 BLOCK_VALUES = 8_000_000
 BLOCK_UNITS = 1024
+CORRELATION_STEP = 2e-5  # They are rounded to five places, and another processor may round the other way.
 
 # An image's values in a layer never change, so the images and what is known of them stand for all the inputs.
 STAMP = f"""
@@ -32,6 +34,10 @@ LEFT JOIN (
 ) k USING (dataset_id, checklist_id)
 WHERE a.layer_id = $layer AND a.channel = 0
 """
+IMAGES = f"""
+SELECT image_key, hash(i.sha256) AS contents FROM {STORE}.activations a JOIN {STORE}.images i USING (image_key)
+WHERE a.layer_id = ? AND a.channel = 0 ORDER BY image_key
+"""
 BAND = f"""
 SELECT channel, image_key, max_value, min_value, max_row, max_col
 FROM {STORE}.activations WHERE layer_id = ? AND channel >= ? AND channel < ?
@@ -42,24 +48,44 @@ def refresh_profiles(connection: Connection, dataset_id: int) -> None:
     """Make the profiles of each layer of a dataset whose images or labels have changed."""
     for layer in records(connection, f"FROM {STORE}.layer_details WHERE dataset_id = ?", [dataset_id]):
         layer_id = layer["layer_id"]
-        stamp = scalar(connection, STAMP, {"dataset": dataset_id, "layer": layer_id})
+        stamp = f"{scalar(connection, STAMP, {'dataset': dataset_id, 'layer': layer_id})} {layer['feeds_relu']}"
         if stamp == scalar(connection, f"SELECT min(stamp) FROM {STORE}.unit_profiles WHERE layer_id = ?", [layer_id]):
             continue
         connection.execute(f"DELETE FROM {STORE}.unit_profiles WHERE layer_id = ?", [layer_id])
-        held = f"SELECT image_key FROM {STORE}.activations WHERE layer_id = ? AND channel = 0 ORDER BY image_key"
-        image_keys = np.asarray(connection.execute(held, [layer_id]).fetchnumpy()["image_key"])
-        if len(image_keys):
-            profiles = layer_profiles(connection, layer, image_keys)
+        if profiles := layer_profiles(connection, layer):
             insert_table(connection, "unit_profiles", profiles.append_column("stamp", pa.repeat(stamp, len(profiles))))
 
 
-def layer_profiles(connection: Connection, layer: dict[str, Any], image_keys: np.ndarray) -> pa.Table:
+def has_right_profiles(connection: Connection, layer: dict[str, Any]) -> bool:
+    def agree(stored: Any, fresh: Any) -> bool:
+        if isinstance(stored, float) and isinstance(fresh, float):
+            return math.isclose(stored, fresh, rel_tol=1e-6, abs_tol=CORRELATION_STEP * (abs(fresh) <= 1))
+        return bool(stored == fresh)
+
+    held = f"SELECT * EXCLUDE (stamp) FROM {STORE}.unit_profiles WHERE layer_id = ? ORDER BY channel"
+    stored, profiles = records(connection, held, [layer["layer_id"]]), layer_profiles(connection, layer)
+    fresh = profiles.to_pylist() if profiles else []
+    return len(stored) == len(fresh) and all(
+        agree(value, right.get(column))
+        for row, right in zip(stored, fresh, strict=True)
+        for column, value in row.items()
+    )
+
+
+def layer_profiles(connection: Connection, layer: dict[str, Any]) -> pa.Table | None:
+    """None for a layer with no image."""
+    image_keys, contents = map(np.asarray, connection.execute(IMAGES, [layer["layer_id"]]).fetchnumpy().values())
+    if not len(image_keys):
+        return None
     labels = Labels(connection, layer["dataset_id"], image_keys)
     channels, height = layer["channels"], max(1, BAND_VALUES // len(image_keys))
     has_inner_cells = min(layer["grid_rows"], layer["grid_cols"]) >= 3
 
     def describe(maxima: np.ndarray, minima: np.ndarray, on_border: np.ndarray) -> pa.Table:
         columns = ranges(maxima, minima) | labels.preferences(maxima, minima)
+        columns["rests_at_bottom"] = rests_at(columns["bottom"], maxima, contents)
+        columns["is_one_value"] = (maxima == minima).all(axis=1)
+        columns["above_bottom"] = (maxima > columns["bottom"][:, None]).mean(axis=1)
         if has_inner_cells:
             has_peak = maxima > minima
             columns["border_share"] = np.ma.divide((on_border & has_peak).sum(axis=1), has_peak.sum(axis=1))
@@ -74,9 +100,38 @@ def layer_profiles(connection: Connection, layer: dict[str, Any], image_keys: np
             bands.append(threads.submit(describe, maxima, *others))
         closest, correlations = closest_units(directions, channels, len(image_keys))
     profiles = pa.concat_tables([band.result() for band in bands], promote_options="default")
-    added = {"layer_id": np.full(channels, layer["layer_id"]), "channel": np.arange(channels)}
-    added |= {"closest_channel": closest, "closest_correlation": correlations}
-    return pa.table(dict(zip(profiles.column_names, profiles.columns, strict=True)) | added)
+    columns = dict(zip(profiles.column_names, profiles.columns, strict=True))
+    columns |= {"layer_id": np.full(channels, layer["layer_id"]), "channel": np.arange(channels)}
+    columns |= {"closest_channel": closest, "closest_correlation": correlations}
+    return pa.table(with_floors(columns, layer["feeds_relu"]))
+
+
+def rests_at(bottoms: np.ndarray, maxima: np.ndarray, contents: np.ndarray) -> np.ndarray:
+    """Whether each unit stays at its lowest value throughout two pictures that are not copies of each other."""
+    rests = np.zeros(len(bottoms), bool)
+    is_flat = maxima == bottoms[:, None]
+    for unit in np.flatnonzero(is_flat.sum(axis=1) > 1):
+        pictures = contents[is_flat[unit]]
+        rests[unit] = (pictures != pictures[0]).any()
+    return rests
+
+
+def with_floors(columns: dict[str, Any], feeds_relu: bool) -> dict[str, Any]:
+    """A floor is told from the values, so it is found whatever made it: a ReLU, a clamp, or a norm after either.
+
+    A unit's lowest value is its floor if it is exactly 0, or if the unit rests there. A layer in which nothing ever
+    varies shows no floor, and nor does one that is about to get its ReLU, where a unit may rest at its bias.
+    """
+    rests, is_one_value, above_bottom = (
+        columns.pop(name).to_numpy() for name in ("rests_at_bottom", "is_one_value", "above_bottom")
+    )
+    bottom = columns["bottom"].to_numpy()
+    has_floor = (bottom == 0) | (rests & bool(not feeds_relu and above_bottom[rests].any()))
+    return columns | {
+        "floor_value": np.ma.array(bottom, mask=~has_floor),
+        "has_low_pole": ~has_floor | is_one_value,
+        "firing_share": np.where(has_floor, above_bottom, columns["firing_share"].to_numpy()),
+    }
 
 
 def read_band(connection: Connection, layer: dict[str, Any], band: range, image_keys: np.ndarray) -> list[np.ndarray]:

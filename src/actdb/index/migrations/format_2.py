@@ -1,0 +1,36 @@
+"""From format 1 to format 2."""
+
+from actdb.index.connection import STORE, Connection
+
+
+def format_2(connection: Connection) -> None:
+    def add_flag(table: str, column: str, default: bool) -> None:
+        connection.execute(f"ALTER TABLE {STORE}.{table} ADD COLUMN {column} BOOLEAN DEFAULT {default}")
+        connection.execute(f"ALTER TABLE {STORE}.{table} ALTER COLUMN {column} SET NOT NULL")
+
+    add_flag("about", "has_remains", False)
+    add_flag("datasets", "keeps_previews", True)
+    add_flag("unit_profiles", "has_low_pole", True)
+    connection.execute(
+        f"""
+        ALTER TABLE {STORE}.unit_profiles ADD COLUMN floor_value FLOAT;
+        ALTER TABLE {STORE}.layers ADD COLUMN feeds_relu BOOLEAN;
+
+        CREATE TABLE {STORE}.models (
+            model_fingerprint VARCHAR NOT NULL, files_fingerprint VARCHAR NOT NULL, response JSON
+        );
+        INSERT INTO {STORE}.models
+        SELECT model_fingerprint, model_fingerprint, NULL
+        FROM (SELECT model_fingerprint FROM {STORE}.scans UNION SELECT model_fingerprint FROM {STORE}.notes)
+        ORDER BY ALL;
+
+        -- A picture with no preview was scanned with --no-previews.
+        UPDATE {STORE}.datasets SET keeps_previews = false WHERE dataset_id IN (
+            SELECT dataset_id FROM {STORE}.images WHERE image_key NOT IN (SELECT image_key FROM {STORE}.previews)
+        );
+
+        -- Of other models this is learnt when they are next run.
+        UPDATE {STORE}.layers SET feeds_relu = regexp_matches(name, '^(conv2d|mixed)')
+        WHERE scan_id IN (SELECT scan_id FROM {STORE}.scans WHERE is_inception5h IS NOT NULL)
+        """
+    )
