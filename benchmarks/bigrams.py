@@ -47,7 +47,7 @@ def load():
 
     torch.set_grad_enabled(False)
     checkpoint = find_checkpoint("gpt2")
-    model = LanguageModel(checkpoint, torch.device("cpu"))
+    model = LanguageModel(checkpoint)
     return checkpoint, model, model.layer_zero.factors(7, 1, 500)
 
 

@@ -43,7 +43,13 @@ def add_scan(db, dataset_id, name="scan", channels=4, grid=14, centres="exact"):
         scan |= {"preprocessing": "{}", "versions": "{}", "created_at": "2027-01-01", "updated_at": "2027-01-01"}
         insert_row(connection, "scans", scan)
         layer = {"layer_id": layer_id, "scan_id": scan_id, "name": "conv", "channels": channels, "centres": centres}
-        layer |= {"grid_rows": grid, "grid_cols": grid, "stride_x": 224 / grid, "stride_y": 224 / grid}
+        layer |= {
+            "feeds_relu": True,
+            "grid_rows": grid,
+            "grid_cols": grid,
+            "stride_x": 224 / grid,
+            "stride_y": 224 / grid,
+        }
         insert_row(connection, "layers", layer | dict.fromkeys(("origin_x", "origin_y"), 224 / grid - 0.5))
         keys = connection.execute(
             """INSERT INTO _actdb_store.scan_images (scan_id, image_key, view_x, view_y, view_width, view_height)

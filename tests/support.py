@@ -47,7 +47,7 @@ def column(db, name_or_sql, **params):
 
 def contents(db):
     """A count and a hash of the rows of every table, leaving out times and what depends on where the files are."""
-    varying = "'created_at', 'updated_at', 'loaded_at', 'stamp'"
+    varying = "'created_at', 'updated_at', 'loaded_at', 'stamp', 'has_remains'"
     with actdb.open(db) as index:
         tables = index.query("SELECT schema_name || '.' || table_name FROM duckdb_tables()").column(0).to_pylist()
         every = " UNION ALL ".join(

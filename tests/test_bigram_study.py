@@ -58,7 +58,7 @@ def test_activations_and_logprobs(gpt2):
     from actdb.ingest.bigrams.confirmation import Confirmation
     from actdb.ingest.bigrams.model import LanguageModel
 
-    model = LanguageModel(gpt2, torch.device("cpu"))
+    model = LanguageModel(gpt2)
     pairs = torch.tensor([model.encode(text) for text in (" Wall Street", " Harry Potter", " Serge Bryant")])
     confirmation = Confirmation(model.transformer, model.context_ids("He wrote about"), [2946], int(pairs.max()) + 1)
     activations, logprobs = confirmation.confirm(*pairs.T)

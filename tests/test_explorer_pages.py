@@ -9,6 +9,7 @@ import re
 import shutil
 from urllib.parse import parse_qsl, urlsplit
 
+import numpy as np
 import pyarrow.parquet
 import pytest
 from explorer_support import explored, serving, site, write_labels  # noqa: F401
@@ -17,6 +18,7 @@ from support import shell
 
 import actdb
 from actdb.errors import UserError
+from actdb.explorer.wording import number
 from actdb.index.lock import exclusive
 from actdb.index.shown_sql import as_sql
 from actdb.index.writing import writing
@@ -186,3 +188,18 @@ def test_an_empty_index_and_a_bare_one_say_what_to_add(small_photos, weights, tm
         assert "Only 1 of this dataset’s 12 images" in running.get("/unit", unit="4e:1").text
         shutil.rmtree(small_photos)
         assert "If the folder moved" in running.get("/unit", unit="4e:1").text
+
+
+@pytest.mark.parametrize("pole", ["max", "min"])
+def test_a_quantile_row_is_labelled_with_its_quantile_however_few_the_images(site, explored, pole):
+    values = [row["value"] for row in rows(explored, "top_images", unit="4e:245", containing=["cat"], pole=pole)]
+    page = site.get("/unit", unit="4e:245", containing="cat", pole=pole).text
+    shown = dict(re.findall(r"<p><b>(\d+)th</b><span>(.*?)</span>", page))
+    assert len(shown) == 5
+    for percentile, text in shown.items():
+        assert text == number(np.percentile(values, int(percentile) if pole == "max" else 100 - int(percentile)))
+
+
+def test_the_selectivity_filter_is_of_the_pole_shown(site, explored):
+    wanted = rows(explored, "FROM describe_units('4e') WHERE min_selectivity >= 0.8 LIMIT 48")
+    assert wanted and cards(site.get("/layer", layer="4e", pole="min", least=0.8)) == channels(wanted)

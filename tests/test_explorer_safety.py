@@ -114,7 +114,7 @@ def test_sql_reads_no_other_file(site, tmp_path):
     secret = tmp_path / "secret.csv"
     secret.write_text("word\nswordfish\n")
     for sql in (f"FROM read_text('{secret}')", f"FROM '{secret}'", f"FROM glob('{tmp_path}/*')"):
-        assert "disabled by configuration" in site.get("/sql", sql=sql).problem
+        assert "reads only the index" in site.get("/sql", sql=sql).problem
     reply = site.get("/download", sql=f"FROM '{secret}'")
     assert reply.status == 400
     assert "swordfish" not in reply.text

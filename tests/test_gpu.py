@@ -58,7 +58,7 @@ def test_other_models_over_several_batches(name, layer, indexes, tmp_path):
 
 
 @pytest.mark.skipif(GPU != "cuda", reason="needs CUDA")
-def test_a_small_gpu_takes_smaller_batches_or_says_that_it_is_full(weights, indexes, tmp_path):
+def test_a_small_gpu_takes_smaller_batches_or_gives_way_to_the_cpu(weights, indexes, tmp_path):
     folder = tiny.noise_folder(tmp_path / "noise", range(150))
 
     def allow(megabytes):
@@ -72,10 +72,26 @@ def test_a_small_gpu_takes_smaller_batches_or_says_that_it_is_full(weights, inde
             actdb.ingest_images(folder, weights=weights, device=device, db=db)
         allow(1)
         with pytest.raises(actdb.UserError, match="too little free memory"):
-            actdb.ingest_images(folder, weights=weights, db=tmp_path / "full.duckdb")
+            actdb.ingest_images(folder, weights=weights, device="cuda", db=tmp_path / "full.duckdb")
+        actdb.ingest_images(folder, weights=weights, db=tmp_path / "full.duckdb")
+        assert column(tmp_path / "full.duckdb", "SELECT runtime FROM scans") == ["eager torch on cpu"]
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert_close(indexes, "SELECT max_value, min_value, mean_value FROM activations ORDER BY file_name, channel")
+
+
+class WrongOffTheCpu(tiny.Tiny):
+    def forward(self, x):
+        return super().forward(x if x.is_cpu else x + 1)
+
+
+def test_a_gpu_that_differs_gives_way_to_the_cpu(indexes, tmp_path):
+    folder = tiny.noise_folder(tmp_path / "noise", range(20))
+    for db, device in indexes.items():
+        tiny.scan(folder, db, model=(WrongOffTheCpu(), tiny.PREPROCESSING), device=device)
+    assert_close(indexes, "SELECT max_value, min_value FROM activations ORDER BY file_name, channel")
+    with pytest.raises(actdb.UserError, match="other values than the CPU"):
+        tiny.scan(folder, tmp_path / "named.duckdb", model=(WrongOffTheCpu(), tiny.PREPROCESSING), device=GPU)
 
 
 def test_bigrams(indexes, tmp_path):

@@ -312,8 +312,8 @@ def test_the_command_reports_both_counts_and_loads_no_torch(shared, tmp_path):
 
     script = """if True:
         import sys, pathlib
-        from actdb.index import connection, labels
-        with connection.reading(pathlib.Path(sys.argv[1])) as index:
+        from actdb.index import labels, reading
+        with reading.reading(pathlib.Path(sys.argv[1])) as index:
             assert labels.objects_in(index, [2])[2][0].mask().size == (48, 149)
         assert not {"numpy", "pyarrow", "pycocotools"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", script, db], check=True)

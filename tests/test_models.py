@@ -70,9 +70,8 @@ def assert_stored(db, layer, file_name, grids):
     np.testing.assert_allclose(stored["mean_value"], grids.mean((1, 2)), **close)
     for pole, extreme in (("max", grids.max((1, 2))), ("min", grids.min((1, 2)))):
         np.testing.assert_allclose(stored[f"{pole}_value"], extreme, **close)
-        np.testing.assert_allclose(
-            grids[range(len(grids)), stored[f"{pole}_row"], stored[f"{pole}_col"]], extreme, **close
-        )
+        for grid, value, row, col in zip(grids, extreme, stored[f"{pole}_row"], stored[f"{pole}_col"], strict=True):
+            np.testing.assert_allclose(grid if row is None else grid[row, col], value, **close)
 
 
 @pytest.mark.parametrize(("name", "load", "deep", "early"), MODELS, ids=[model[0] for model in MODELS])

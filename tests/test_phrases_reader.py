@@ -26,6 +26,7 @@ spellings = st.sampled_from([("known", "unknown"), ("TRUE", "FALSE"), ("Yes", "N
         ("# My list\nBands and places:\n- Hong Kong\n2. “Pink Floyd”\n", KNOWN),
         ('My list\n\nPhrase\n"Hong Kong"\n"Pink Floyd"\n', KNOWN),
         ("Hong Kong,\nPink Floyd,\n,\n", KNOWN),
+        ("Hong Kong\nPink Floyd\nphrases\nLos Angeles\n", KNOWN | {"Los Angeles": True}),
         ("Hong Kong\nPink Floyd\nParis, Texas\n", KNOWN | {"Paris, Texas": True}),
         ("Known:\nHong Kong\n\n# Unknown phrases\nPink Kong\n", MIXED),
         ("Hong Kong,known\nPink Kong,unknown\n", MIXED),

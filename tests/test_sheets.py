@@ -111,14 +111,13 @@ def test_outlines_of_nothing_are_explained(db, coco_index, capsys):
     assert not capsys.readouterr().err
 
 
-def test_a_ranking_of_nothing_but_ties_says_so(tmp_path):
+def test_a_pole_that_holds_nothing_but_a_floor_is_not_drawn(tmp_path):
     db = tmp_path / "index.duckdb"
     tiny.scan(tiny.noise_folder(tmp_path / "noise", range(4)), db, layers=["relu@1", "first"])
+    with pytest.raises(actdb.UserError, match="sinks to a floor"):
+        actdb.open(db).sheet("top_images", {"unit": "relu@1:0", "pole": "min"})
     for unit, is_flat in (("relu@1:0", True), ("first:0", False)):
-        with reading(db) as connection:
-            sheet = Sheet(connection, "top_images", {"unit": unit, "pole": "min"}, SheetOptions())
-        assert ("order means nothing" in sheet.subtitle) == is_flat
-        assert ("never goes below 0" in actdb.report(unit, tmp_path / "report.html", db=db).read_text()) == is_flat
+        assert ("no peak at this pole" in actdb.report(unit, tmp_path / "report.html", db=db).read_text()) == is_flat
 
 
 def test_the_warning_about_sharing_counts_every_picture_in_the_file(db, tmp_path, capsys):

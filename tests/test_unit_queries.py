@@ -128,6 +128,10 @@ def test_describe_units(world):
     assert [row["channel"] for row in rows] == list(range(CHANNELS))
     borders = {row["channel"]: row["border_share"] for row in world.ask("border_units", layer="conv")}
     for channel, row in enumerate(rows):
+        assert row["is_dead"] == (channel in (DEAD, CONSTANT))
+        if channel == CONSTANT:
+            assert row["best_categories"] == [] and row["selectivity"] is None, "where all tie, none is best"
+            continue
         best = ordered(channel, "max", CATEGORIES)
         assert (row["best_categories"], row["selectivity"]) == ([n for n, _ in best[:3]], pytest.approx(best[0][1]))
         first = row["best_category"]
@@ -138,9 +142,8 @@ def test_describe_units(world):
         (summary,) = world.ask("unit_summary", unit=f"conv:{channel}")
         for name in ("images", "median_max", "p99_max", "top", "bottom", "firing_share"):
             assert row[name] == pytest.approx(summary[name], rel=1e-5)
-        assert row["is_dead"] == (channel in (DEAD, CONSTANT))
         assert row["border_share"] == pytest.approx(borders[channel])
-    assert max(rows, key=lambda row: row["mixed_selectivity"])["channel"] == CAT_AND_CAR
+    assert max(rows, key=lambda row: row["mixed_selectivity"] or 0)["channel"] == CAT_AND_CAR
 
 
 def test_dead_units(world):

@@ -214,8 +214,8 @@ def plain_message(error: Exception) -> str:
     message = re.split(r"\n\s*LINE \d+:", str(error))[0]
     if refused := re.search(r'Cannot access (?:file|directory) "(.*)" - file system operations are disabled', message):
         return (
-            f"The SQL, or a view in the index, asks for {refused[1]}, and SQL reads only the index. If that file or "
-            "folder is yours and you mean it to be read, name it with --file (in Python, files=)."
+            f"The SQL, or a view in the index, asks for {refused[1]}, and SQL reads only the index. If you mean it to "
+            "be read, give it to the command query, sheet or export with --file (in Python, files=)."
         )
     return message.removeprefix("Invalid Input Error: ").strip()
 

@@ -17,7 +17,7 @@ CONTEXT_LIMIT = 200  # Tokens. Under the shortest sliding window of any model th
 
 
 class LanguageModel:
-    def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         self.name, self.weights_sha256 = checkpoint.name, checkpoint.weights_sha256
         self.bridge = boot(checkpoint)
         self.tokenizer = self.bridge.tokenizer
@@ -29,7 +29,7 @@ class LanguageModel:
             raise UserError(f"{self.name} has no byte-level tokenizer. Use a model whose tokens are bytes.") from None
         if not 1 < len(self.vocabulary) <= len(self.bridge.W_E) or self.tokenizer.bos_token is None:
             raise UserError(f"{self.name} lacks its tokenizer. Save the model's own tokenizer in the same folder.")
-        self.transformer = Transformer(self.bridge, device)
+        self.transformer = Transformer(self.bridge, torch.device("cpu"))
         self.layer_zero = LayerZero(self.transformer, len(self.vocabulary))
         self.check_forward_pass()
 
@@ -53,8 +53,8 @@ class LanguageModel:
         if not expected.isfinite().all():
             raise UserError(f"{self.name} gives NaN or infinity. Its weights are damaged: fetch or save them again.")
         transformer = self.transformer
-        final, _ = transformer.step(torch.tensor(ids[-1:], device=transformer.device), transformer.read(ids[:-1]))
-        if not torch.allclose(transformer.unembed(final)[0].log_softmax(0).cpu(), expected, atol=2e-3):
+        final, _ = transformer.step(torch.tensor(ids[-1:]), transformer.read(ids[:-1]))
+        if not torch.allclose(transformer.unembed(final)[0].log_softmax(0), expected, atol=2e-3):
             raise unsuitable(self.name, "its forward pass differs from that of a plain pre-LayerNorm transformer")
 
 

@@ -17,7 +17,7 @@ from actdb.ingest.bigrams.checkpoint import find_checkpoint, is_stored
 from actdb.ingest.bigrams.phrase_list import read_phrases
 from actdb.ingest.bigrams.settings import STUDY_CONTEXT, STUDY_MODEL, checked_name
 from actdb.ingest.bigrams.tables import files_by_table, model_tables, table, versions
-from actdb.ingest.devices import choose_device, true_float32
+from actdb.ingest.devices import true_float32
 from actdb.ingest.parts import Parts
 from actdb.messages import counted, say
 
@@ -69,7 +69,7 @@ def ingest_phrases(
         from actdb.ingest.bigrams.model import LanguageModel
 
         with true_float32():
-            loaded = LanguageModel(checkpoint, choose_device("cpu"))
+            loaded = LanguageModel(checkpoint)
             known, unknown = two_token_pairs(phrases, loaded.encode)
             others = unknown or shuffled(known)
             job = phrase_job(loaded, loaded.context_ids(context), known, others, not unknown, has_model)

@@ -1,5 +1,7 @@
 """The computing of a bigram run: from the model's weights to the tables of each part."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,37 +14,49 @@ from actdb.ingest.bigrams.confirmation import Confirmation
 from actdb.ingest.bigrams.model import LanguageModel
 from actdb.ingest.bigrams.settings import check_range
 from actdb.ingest.bigrams.tables import model_tables, table, versions
-from actdb.ingest.devices import choose_device, true_float32, within_memory
+from actdb.ingest.bigrams.transformer import Transformer
+from actdb.ingest.devices import CheckedDevice, is_close, true_float32
 from actdb.ingest.parts import parquet
 from actdb.ingest.runner import Advance, Tables
 
 ROW_LIMIT = 100_000_000
+DEVICE_TOLERANCE = 1e-4
 
 
 class RunWork:
     """Call it with a shard of the items that `runs.items_to_do` names."""
 
     @true_float32()
-    @within_memory()
     def __init__(
         self, checkpoint: Checkpoint, settings: dict[str, Any], confirm: bool, device: str, block: int
     ) -> None:
-        self.settings, self.block, self.device = settings, block, choose_device(device)
-        self.model = LanguageModel(checkpoint, self.device)
+        self.settings, self.block, self.confirm = settings, block, confirm
+        self.examine = CheckedDevice(device, self.on_device, agree)
+        self.model = LanguageModel(checkpoint)
         self.check_settings()
         layer, neurons = self.model.layer_zero, settings["neurons"]
-        context = self.model.context_ids(settings["context"])
+        self.context = self.model.context_ids(settings["context"])
         self.vocab = min(settings["vocab"] or checkpoint.vocab_size, len(self.model.vocabulary))
         self.factors = layer.factors(settings["head"], settings["self_head"], settings["position"])
         self.head_terms, self.direct_terms = layer.terms(self.factors, neurons)
-        query, key = self.factors.query[: self.vocab], self.factors.key[: self.vocab]
-        self.filter = PairFilter(query, key, settings["margin"], self.device)
+        self.filter = self.pair_filter(self.model.transformer.device)
         if (rows := self.filter.estimate() * len(neurons)) > ROW_LIMIT:
             raise UserError(
                 f"A margin of {settings['margin']:g} would store about {float(f'{rows:.2g}'):,.0f} rows, and the limit "
                 f"is {ROW_LIMIT:,}. Raise --margin or lower --vocab; explain_bigram answers for any pair left out."
             )
-        self.confirmation = Confirmation(self.model.transformer, context, neurons, self.vocab) if confirm else None
+
+    def pair_filter(self, device: torch.device) -> PairFilter:
+        query, key = self.factors.query[: self.vocab], self.factors.key[: self.vocab]
+        return PairFilter(query, key, self.settings["margin"], device)
+
+    def on_device(self, device: torch.device) -> Callable[[range], list[pa.Table]]:
+        pair_filter, transformer = self.filter, self.model.transformer
+        if device.type != "cpu":
+            pair_filter, transformer = self.pair_filter(device), Transformer(self.model.bridge, device)
+        neurons = self.settings["neurons"]
+        confirmation = Confirmation(transformer, self.context, neurons, self.vocab) if self.confirm else None
+        return partial(self.candidates, pair_filter, confirmation)
 
     def check_settings(self) -> None:
         layer, settings = self.model.layer_zero, self.settings
@@ -55,13 +69,12 @@ class RunWork:
             check_range(option, value, 0, count - 1, self.model.name)
 
     @true_float32()
-    @within_memory()
     def __call__(self, items: list[str], advance: Advance) -> Tables:
         tables: dict[str, bytes] = {}
         blocks = []
         for item in items:
             if item.isdigit():
-                blocks.append(self.candidates(range(int(item), min(int(item) + self.block, self.vocab))))
+                blocks.append(self.examine(range(int(item), min(int(item) + self.block, self.vocab))))
             else:
                 tables |= self.described(item)
             advance(1)
@@ -69,9 +82,11 @@ class RunWork:
             tables[f"candidates {neuron}"] = parquet(pa.concat_tables(rows))
         return tables
 
-    def candidates(self, first_tokens: range) -> list[pa.Table]:
+    def candidates(
+        self, pair_filter: PairFilter, confirmation: Confirmation | None, first_tokens: range
+    ) -> list[pa.Table]:
         """A table for each neuron."""
-        pairs = self.filter.candidates(first_tokens)
+        pairs = pair_filter.candidates(first_tokens)
         shared = {
             "first_id": pairs.first.int(),
             "second_id": pairs.second.int(),
@@ -79,8 +94,8 @@ class RunWork:
             "self_margin": pairs.self_margin,
         }
         by_neuron = {"head_term": self.head_terms[pairs.first], "direct_term": self.direct_terms[pairs.second]}
-        if self.confirmation:
-            by_neuron["activation"], shared["logprob"] = self.confirmation.confirm(pairs.first, pairs.second)
+        if confirmation:
+            by_neuron["activation"], shared["logprob"] = confirmation.confirm(pairs.first, pairs.second)
         each_neuron = (
             shared | {name: values[:, place] for name, values in by_neuron.items()}
             for place in range(len(self.settings["neurons"]))
@@ -111,9 +126,17 @@ class RunWork:
                 vocab=[self.vocab],
                 margin=[self.settings["margin"]],
                 context=[self.model.context_text(self.settings["context"])],
-                is_confirmed=[self.confirmation is not None],
+                is_confirmed=[self.confirm],
                 mean_key=self.filter.mean_key[None],
-                runtime=[f"torch on {self.device}"],
+                runtime=[f"torch on {self.examine.device}"],
                 versions=[versions()],
             )
         }
+
+
+def agree(tables: list[pa.Table], right: list[pa.Table]) -> bool:
+    return all(
+        is_close(table[name].to_numpy(), other[name].to_numpy(), DEVICE_TOLERANCE)
+        for table, other in zip(tables, right, strict=True)
+        for name in other.column_names
+    )

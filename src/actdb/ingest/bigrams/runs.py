@@ -84,7 +84,6 @@ def items_to_do(checkpoint: Checkpoint, wanted: dict[str, Any], held: Holdings) 
         "model": not is_stored(checkpoint, held.models),
         "weights": not circuits,
         "circuit": not any(all(c[key] == wanted[key] for key in ("head", "self_head", "position")) for c in circuits),
-        "run": True,
     }
     blocks = range(0, wanted["vocab"] or checkpoint.vocab_size, BLOCK)
-    return [*(item for item, is_lacking in lacking.items() if is_lacking), *map(str, blocks)]
+    return [*(item for item, is_lacking in lacking.items() if is_lacking), *map(str, blocks), "run"]

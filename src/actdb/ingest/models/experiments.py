@@ -22,7 +22,9 @@ from actdb.ingest.models.tap import Tap
 RUNS_IF_DRAWING = 30  # A model that draws random numbers may use them only now and then.
 # Where the patch goes, as shares of the height and the width. No flip or turn takes one of these to another.
 SPOTS = ((0.2, 0.78), (0.8, 0.33), (0.42, 0.14), (0.67, 0.9), (0.11, 0.4), (0.62, 0.62))
-LEAST_STIR = 0.6  # Of the largest change in any cell: the least that the patch's own cells must change.
+# How much the patch's own cells must change: as a share of the change in as many cells that change most, and of
+# that in the cells that they would be if the grid were mirrored. Sound layers of nine architectures give 0.69 or more.
+LEAST_STIR, LEAST_OF_MIRRORED = 0.6, 0.9
 
 
 @cache
@@ -117,21 +119,30 @@ def with_tested_places(network: Network, layers: Sequence[Layer]) -> list[Layer]
     undisturbed = tap(plain)
     verdicts: dict[str, list[bool]] = {layer.name: [] for layer in placed}
 
-    def under(axis: Axis, start: int) -> Tensor:
-        return (axis.origin + axis.stride * torch.arange(axis.cells) - start - side / 2).abs() <= (
-            side + axis.stride
-        ) / 2
-
     for down, across in SPOTS:
         top, left, picture = int(down * (height - side)), int(across * (width - side)), plain.clone()
         picture[:, top : top + side, left : left + side] = patch
         for layer, before, after in zip(placed, undisturbed, tap(picture), strict=True):
-            change = (after - before)[0].nan_to_num(0, 0, 0).norm(dim=0).view(layer.grid.shape)
-            own = change[under(layer.grid.rows, top)][:, under(layer.grid.cols, left)]
-            if own.numel() and change.max() > 0:
-                verdicts[layer.name].append(bool(own.max() >= LEAST_STIR * change.max()))
+            # For each cell's own size, or a ViT's few huge tokens would hide the rest.
+            change = ((after - before).norm(dim=1) / (after.norm(dim=1) + before.norm(dim=1))).nan_to_num(0, 0, 0)
+            own = under(layer.grid.rows, top, side)[:, None] & under(layer.grid.cols, left, side)
+            if own.any() and change.max() > 0:
+                verdicts[layer.name].append(is_stirred(change.view(layer.grid.shape), own))
     misplaced = {name for name, hits in verdicts.items() if hits and 2 * sum(hits) <= len(hits)}
     return [replace(layer, is_misplaced=True) if layer.name in misplaced else layer for layer in layers]
+
+
+def under(axis: Axis, start: int, length: int) -> Tensor:
+    """Which cells overlap a stretch of pixels."""
+    centres = axis.origin + axis.stride * torch.arange(axis.cells)
+    return (centres - start - length / 2).abs() <= (length + axis.stride) / 2
+
+
+def is_stirred(change: Tensor, own: Tensor) -> bool:
+    mirrored = [own.flip(0), own.flip(1), *([own.T] if own.shape[0] == own.shape[1] else [])]
+    most = change.flatten().topk(int(own.sum())).values.mean()
+    needed = max(LEAST_STIR * most, *(LEAST_OF_MIRRORED * change[cells].mean() for cells in mirrored))
+    return bool(change[own].mean() >= needed)
 
 
 @true_float32()

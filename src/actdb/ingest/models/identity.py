@@ -138,25 +138,27 @@ def download_from_hub(name: str, download: bool) -> Path:
             return None
         try:
             return Path(hf_hub_download(name, file_name, revision=revision))
-        except RemoteEntryNotFoundError:
-            return None
         except Exception as error:  # The hub's client has no common base for its errors.
+            # A mirror's plain 404 comes wrapped in another error.
+            response = getattr(error.__cause__, "response", None)
+            if isinstance(error, RemoteEntryNotFoundError) or getattr(response, "status_code", None) == 404:
+                return None
             raise UserError(
                 f"Could not fetch {file_name} of {name} from Hugging Face ({type(error).__name__}). "
                 "Check the name and the connection, or pass a folder that holds the model."
             ) from None
 
-    is_new = try_to_load_from_cache(name, "config.json") is None
-    if is_new and not download:
+    if not download and try_to_load_from_cache(name, "config.json") is None:
         raise not_downloaded(name)
     config = get("config.json")
     if config is None:
         raise UserError(f"Hugging Face has no config.json for {name}. Check the name.")
     folder = config.parent  # Named after the commit, which every other file must come from too.
     if "architecture" not in read_config(config):
-        if is_new:  # Or it could come into the cache later, and change the preprocessing.
+        # The weights come last, so once they are there, a file that is absent need not be asked for again.
+        if not any((folder / file_name).exists() for file_name in WEIGHTS_FILES):
             get("processor_config.json", folder.name)
-        if get("preprocessor_config.json", folder.name) is None:
+        if not (get("preprocessor_config.json", folder.name) or (folder / "processor_config.json").exists()):
             raise UserError(f"{name} has no preprocessor_config.json, so it does not seem to be a vision model.")
     if any(get(file_name, folder.name) for file_name in WEIGHTS_FILES):
         for file_name in weights_names(folder, name):

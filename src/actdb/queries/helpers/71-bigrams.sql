@@ -3,17 +3,24 @@
 CREATE OR REPLACE MACRO _actdb_store.check_shape(shape) AS CASE WHEN lower(shape) IN ('any', 'spaced', 'capitalised', 'capitalized')
     THEN 1 ELSE error(concat('shape is ''any'', ''spaced'' or ''capitalised'', not ''', shape, '''.')) END;
 
+-- For a message: the command that makes a run like `r`.
+CREATE OR REPLACE MACRO _actdb_store.run_command(r, neurons, margin, name) AS concat(
+    '`', (r).command, ' --neuron ', list_aggregate(neurons, 'string_agg', ' --neuron '), ' --margin ' || nullif(margin, 4),
+    ' --run ' || _actdb_store.shell_word(name), '`'
+);
+
 CREATE OR REPLACE MACRO _actdb_store.check_candidates(r, neurons, shape, min_margin, min_self_margin, needs_model) AS CASE
     WHEN NOT list_has_all((r).neurons, neurons) THEN error(concat(
-        'Run ', (r).name, ' stores terms for neurons ', (r).neurons::VARCHAR, ' only. Make a run with `actdb ingest bigrams --neuron N` ',
-        'for each one wanted, or ask explain_bigram, which takes any neuron.'
+        'Run ', (r).name, ' stores terms for neurons ', (r).neurons::VARCHAR, ' only. Make another run with ',
+        _actdb_store.run_command(r, neurons, (r).margin, NULL), ', or ask explain_bigram, which takes any neuron.'
     ))
     WHEN needs_model AND NOT (r).is_confirmed THEN error(concat(
-        'Run ', (r).name, ' was made with --no-confirm, so it has no logprob or activation. Ingest it again without that ',
-        'option, or ask for known_bigrams(confirmed_only := false).'
+        'Run ', (r).name, ' was made with --no-confirm, so it has no logprob or activation. Add them with ',
+        _actdb_store.run_command(r, (r).neurons, (r).margin, (r).name), ', or ask for known_bigrams(confirmed_only := false).'
     ))
     WHEN min_margin < (r).margin THEN error(concat(
-        'Run ', (r).name, ' holds only pairs with a margin above ', (r).margin, '. For more, make a run with `actdb ingest bigrams --margin ', min_margin, '`.'
+        'Run ', (r).name, ' holds only pairs with a margin above ', (r).margin, '. For more, make another run with ',
+        _actdb_store.run_command(r, (r).neurons, min_margin, NULL), '.'
     ))
     WHEN min_self_margin < 0 THEN error('A run holds only pairs with a self_margin above 0, so min_self_margin cannot be negative.')
     ELSE _actdb_store.check_shape(shape)

@@ -17,7 +17,7 @@ FROM range(
     SELECT
         a.channel, count(*) AS images,
         sum(coalesce(a.max_value > coalesce(threshold, _actdb_store.firing_threshold(l, p)), true)::INTEGER)::BIGINT AS firing_images,
-        max(a.max_value) AS top, min(a.min_value) AS bottom, top = min(a.max_value) AND count(*) > 1 AS is_constant
+        max(a.max_value) AS top, min(a.min_value) AS bottom, max(a.max_value) = min(a.max_value) AND count(*) > 1 AS is_constant
     FROM _actdb_store.activations a JOIN _actdb_store.unit_profiles p USING (layer_id, channel) JOIN _actdb_store.layers l USING (layer_id)
     WHERE a.layer_id = _actdb_store.find_layer(layer, scan).layer_id
     GROUP BY a.channel
