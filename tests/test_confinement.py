@@ -156,3 +156,12 @@ def test_an_export_names_no_folder_unless_asked(db, scanned, tmp_path):
     actdb.ingest_labels(tmp_path / "labels.csv", db=db)
     assert str(tmp_path.parent) not in exported()
     assert str(scanned.parent) in exported(paths=True)
+
+
+def test_an_export_of_a_list_from_far_apart_names_no_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "someone"))
+    folders = [tiny.noise_folder(tmp_path / name, [seed]) for seed, name in enumerate(["someone/private", "data"])]
+    tiny.scan([file for folder in folders for file in folder.iterdir()], tmp_path / "index.duckdb")
+    files = actdb.export(tmp_path / "out", db=tmp_path / "index.duckdb")
+    exported = str([pq.read_table(file).to_pylist() for file in files])
+    assert "000.png" in exported and "someone" not in exported

@@ -84,6 +84,27 @@ def test_an_ingest_carries_on_a_scan_of_format_1_only_with_the_model_that_made_i
     assert tiny.scan(pictures, db).scanned == 0
 
 
+def test_a_model_and_its_ablation_that_format_1_took_for_one_are_parted(tmp_path):
+    db, pictures, ablated = tmp_path / "index.duckdb", tiny.noise_folder(tmp_path / "noise", range(3)), tiny.Tiny()
+    ablated.first.register_forward_hook(lambda module, given, output: output * 0.5)
+    models = {"plain": tiny.make(), "ablated": (ablated, tiny.PREPROCESSING)}
+    for name, model in models.items():
+        tiny.scan(pictures, db, model=model, scan=name)
+    actdb.set_note("second:3", "a note", scan="plain", db=db)
+    with duckdb.connect(db) as as_migrated:
+        as_migrated.execute(
+            """DELETE FROM _actdb_store.models WHERE model_fingerprint <> files_fingerprint;
+            UPDATE _actdb_store.models SET response = NULL;
+            UPDATE _actdb_store.scans SET model_fingerprint = (SELECT model_fingerprint FROM _actdb_store.models)"""
+        )
+    tiny.noise_folder(pictures, [3])
+    for name, model in models.items():
+        assert tiny.scan(pictures, db, model=model).scan == name
+        assert actdb.get_note("second:3", scan=name, db=db) == "a note"
+    with pytest.raises(actdb.UserError, match="computes other values"):
+        tiny.scan(pictures, db, scan="ablated")
+
+
 def test_private_macros_are_made_again_by_other_code_or_by_an_upgrade(tmp_path, monkeypatch):
     db, scripts = tmp_path / "index.duckdb", objects.helper_scripts()
     tiny.scan(tiny.noise_folder(tmp_path / "noise", range(2)), db)

@@ -35,7 +35,9 @@ def test_an_edited_copy_does_not_take_the_place_of_an_unmounted_folder(edited, d
         tiny.noise_picture(100 + number).save(copy / f"{number:03}.png")
     with pytest.raises(actdb.UserError, match=f"removes {edited} .*--yes"):
         tiny.scan(copy, db, dataset="train")
-    assert tiny.scan(copy, db).dataset == "edited"
+    with pytest.raises(actdb.UserError, match="To keep both, pass --dataset edited"):
+        tiny.scan(copy, db)
+    assert tiny.scan(copy, db, dataset="edited").images == 10
     assert rows(db, VALUES, scan=first.scan) == before
 
 
@@ -65,12 +67,14 @@ def test_a_picture_that_becomes_damaged_is_ranked_or_skipped_but_not_both(db, tm
     assert listed() == [False, True]
 
 
-def test_a_renamed_picture_is_one_image(db, tmp_path):
-    folder = tiny.noise_folder(tmp_path / "noise", range(3))
-    tiny.scan(folder, db)
+def test_a_renamed_picture_is_one_image_and_keeps_its_labels(db, tmp_path):
+    folder, labels = tiny.noise_folder(tmp_path / "noise", range(3)), tmp_path / "labels.csv"
+    labels.write_text("file,label\n000.png,dog\n001.png,cat\n")
+    tiny.scan(folder, db, labels=labels)
     (folder / "001.png").rename(folder / "renamed.png")
-    assert tiny.scan(folder, db).scanned == 0
+    assert tiny.scan(folder, db, labels=labels).scanned == 0
     assert sorted(column(db, "SELECT file_name FROM top_images('second:3')")) == ["000.png", "002.png", "renamed.png"]
+    assert column(db, "SELECT category FROM labels ORDER BY file_name") == ["dog", "cat"]
 
 
 def zipped(tmp_path, count):

@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from actdb.advice import advising
 from actdb.commands.app import Db, Download, Weights, Yes, agrees, app
 from actdb.errors import UserError
 from actdb.messages import byte_size, counted, printable, say
@@ -107,13 +106,17 @@ def drop(
     """
     from actdb.index import upkeep
     from actdb.index.connection import index_path
+    from actdb.index.reading import reading
+    from actdb.index.scans import preview_count
 
     path = index_path(db)
     if not upkeep.drop(path, kind, name, dataset, lambda what: yes or agrees(f"This removes {what}."), compact):
         raise UserError("Nothing was dropped. Answer y, or add --yes.")
-    with advising(path):
+    with reading(path) as connection:
+        left = preview_count(connection) if kind == "previews" else 0
         say(
             f"Dropped {'the previews of ' * (kind == 'previews')}{name}."
+            + f" Other datasets still have {counted(left, 'preview')}." * bool(left)
             + " Its bytes stay in the file until `actdb compact`." * (not compact)
         )
 

@@ -33,6 +33,8 @@ PATH_COLUMNS = {
     **dict.fromkeys(["runs", "phrases", "tokens"], "model"),
 }
 
+ABOVE_HOMES = ("/", "/home", "/Users", "C:\\", "C:\\Users")
+
 # Parquet would round 128-bit integers to doubles, and its readers disagree about the rest.
 PORTABLE_TYPES = {
     "U?HUGEINT": "DECIMAL(38, 0)",
@@ -114,6 +116,8 @@ def chosen(connection: Connection, only: Sequence[str]) -> list[str]:
 def without_paths(connection: Connection, name: str, source: str) -> str:
     """SQL for a view with each path cut to its last part. Models that would then share a name are numbered."""
     is_built_in = scalar(connection, f"SELECT 1 FROM {STORE}.installed WHERE kind = 'VIEW' AND name = ?", [name])
+    if is_built_in and "file_name" in connection.sql(f"FROM {source}").columns:
+        return without_homes(connection, source)
     if not is_built_in or name not in PATH_COLUMNS:
         return source
     if PATH_COLUMNS[name] == "location":
@@ -126,6 +130,19 @@ def without_paths(connection: Connection, name: str, source: str) -> str:
             FROM {STORE}.language_models
         )"""
     return f"(SELECT * REPLACE (({short_names})[model] AS model) FROM {source})"
+
+
+def without_homes(connection: Connection, source: str) -> str:
+    """A list of files from far apart has its names start above the user's home folder, so those are paths too."""
+    homes = [str(folder) for folder in Path.home().parents]
+    wide = f"SELECT dataset_id FROM {STORE}.datasets WHERE root IN ({', '.join(map(literal, {*homes, *ABOVE_HOMES}))})"
+    if not scalar(connection, wide):
+        return source
+    paths = f"""
+        SELECT file_name FROM {STORE}.images WHERE dataset_id IN ({wide})
+        UNION SELECT file_name FROM {STORE}.skipped JOIN {STORE}.scans USING (scan_id) WHERE dataset_id IN ({wide})"""
+    short = f"if(file_name IN ({paths}), parse_filename(file_name), file_name)"
+    return f"(SELECT * REPLACE ({short} AS file_name) FROM {source})"
 
 
 def file_stem(name: str) -> str:

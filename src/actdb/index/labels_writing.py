@@ -17,6 +17,7 @@ class Picture:
     width: int
     height: int
     orientation: int
+    former_name: str | None = None
 
 
 def choose_dataset(connection: Connection, name: str | None) -> dict[str, Any]:
@@ -36,10 +37,16 @@ def choose_dataset(connection: Connection, name: str | None) -> dict[str, Any]:
 
 def current_pictures(connection: Connection, dataset_id: int) -> list[Picture]:
     rows = connection.execute(
-        f"""SELECT image_key, file_name, width, height, orientation FROM {STORE}.images
+        f"""SELECT image_key, file_name, width, height, orientation, former_name FROM {STORE}.images
         WHERE dataset_id = {dataset_id:d} AND is_current ORDER BY image_key"""
     )
     return [Picture(*row) for row in rows.fetchall()]
+
+
+def names_of(pictures: list[Picture]) -> list[str]:
+    """The names by which a label file may know the pictures."""
+    former = (picture.former_name for picture in pictures if picture.former_name)
+    return list(dict.fromkeys([*(picture.file_name for picture in pictures), *former]))
 
 
 def images_stamp(connection: Connection, dataset_id: int) -> str:

@@ -32,6 +32,7 @@ class ScanChange:
     dataset: dict[str, Any]
     scan: dict[str, Any]
     model: dict[str, Any]
+    adopts: tuple[str, ...] = ()  # Scans that turn out to be of this model.
     new_names: dict[int, str] = field(default_factory=dict)
     new_stamps: dict[int, str] = field(default_factory=dict)  # Of images whose files were touched but are the same.
     remove: list[str] = field(default_factory=list)
@@ -41,6 +42,8 @@ class ScanChange:
 def publish_scan(connection: Connection, change: ScanChange, parts: Sequence[PartFiles]) -> tuple[int, int]:
     """Return the ids of the dataset and the scan."""
     dataset_id = save_row(connection, "datasets", "dataset_id", change.dataset)
+    for name in change.adopts:
+        adopt_scan(connection, name, change.model["model_fingerprint"])
     now = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
     scan = change.scan | {"dataset_id": dataset_id, "updated_at": now}
     if parts:
@@ -48,6 +51,11 @@ def publish_scan(connection: Connection, change: ScanChange, parts: Sequence[Par
     scan_id = save_row(connection, "scans", "scan_id", scan, created_at=now)
     save_model(connection, change.model, about_scan(parts[0])["response"] if parts else None)
 
+    connection.execute(
+        f"""UPDATE {STORE}.images SET former_name = coalesce(former_name, file_name)
+        WHERE image_key IN (SELECT unnest(?::INTEGER[]))""",
+        [list(change.new_names)],
+    )
     for column, values in (("file_name", change.new_names), ("stamp", change.new_stamps)):
         connection.execute(
             f"""UPDATE {STORE}.images i SET {column} = n.value
@@ -69,6 +77,19 @@ def publish_scan(connection: Connection, change: ScanChange, parts: Sequence[Par
         leaving += add_parts(connection, dataset_id, scan_id, parts)
     remove_from_scan(connection, scan_id, leaving)
     return dataset_id, scan_id
+
+
+def adopt_scan(connection: Connection, name: str, model_fingerprint: str) -> None:
+    """The scan keeps the notes that it showed."""
+    connection.execute(
+        f"""INSERT INTO {STORE}.notes
+        SELECT $model, layer, channel, note FROM {STORE}.notes JOIN {STORE}.scans s USING (model_fingerprint)
+        WHERE s.name = $name AND (layer, channel) NOT IN (
+            SELECT (layer, channel) FROM {STORE}.notes WHERE model_fingerprint = $model
+        )""",
+        {"model": model_fingerprint, "name": name},
+    )
+    connection.execute(f"UPDATE {STORE}.scans SET model_fingerprint = ? WHERE name = ?", [model_fingerprint, name])
 
 
 def save_row(connection: Connection, table: str, key: str, row: dict[str, Any], **if_new: Any) -> int:
@@ -192,7 +213,7 @@ UPDATE {STORE}.images i SET is_current = (i.image_key = a.image_key), stamp = a.
 FROM arrived a WHERE i.dataset_id = getvariable('dataset') AND i.file_name = a.file_name;
 
 INSERT INTO {STORE}.images
-SELECT image_key, getvariable('dataset'), file_name, sha256, stamp, width, height, orientation, true
+SELECT image_key, getvariable('dataset'), file_name, sha256, stamp, width, height, orientation, true, NULL
 FROM arrived WHERE is_new ORDER BY image_key;
 
 INSERT INTO {STORE}.scan_images

@@ -74,8 +74,10 @@ def ingest_images(
         layer_names = [layers] if isinstance(layers, str) else list(map(str, layers))
         identified = identify(model, weights, preprocessing)
         with reading(path) if path.exists() else nullcontext() as connection:
-            model_fingerprint, known = recognise(connection, identified, listing.root)
-            request = Request(listing, known, model_fingerprint, layer_names, dataset, scan, previews, probe, prune)
+            model_fingerprint, known, adopts = recognise(connection, identified, listing.root)
+            request = Request(
+                listing, known, model_fingerprint, layer_names, dataset, scan, previews, probe, prune, adopts
+            )
             plan = plan_scan(connection, request)
             if plan.loss and not yes:
                 raise Unconfirmed(plan.loss)
@@ -147,11 +149,15 @@ def report(path: Path, request: Request, plan: Plan, notes: list[str]) -> ScanSu
         notes.append(f"Found {counted(len(renamed), 'image')} under a new name, such as {min(renamed.values())}.")
     if request.listing.passed_over:
         notes.append(request.listing.passed_over_text())
-    if plan.missing:
-        fate = "Removed" if request.prune else "Kept"
-        advice = "" if request.prune else " To remove what is gone, add --prune."
+    if gone := plan.change.remove:
         notes.append(
-            f"{fate} {counted(len(plan.missing), 'image')} with no file now, such as {plan.missing[0]}.{advice}"
+            f"Removed {counted(len(gone), 'image')} whose file is gone or damaged, such as {gone[0]}. "
+            "One that another scan holds stays there, with its preview."
+        )
+    elif gone := plan.missing:
+        notes.append(
+            f"Kept {counted(len(gone), 'image')} with no file now, such as {gone[0]}. "
+            "To remove what is gone, add --prune."
         )
     if 0 < counts["labelled"] < counts["images"]:
         unlabelled = counted(counts["images"] - counts["labelled"], "image")

@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from actdb.errors import UserError
 from actdb.files import fingerprint
@@ -17,12 +17,18 @@ from actdb.ingest.models.response import first_difference
 SHA256_LETTERS = 64
 
 
-def recognise(connection: Connection | None, model: Model, root: Path) -> tuple[str, Model]:
-    """The model's fingerprint in this index, and the model with the response that the index expects of it.
+class Identity(NamedTuple):
+    """`model` has the response that the index expects of it. `adopts` are scans that were filed under another's."""
 
-    `root` is one more place to look for the pictures of earlier scans.
-    """
+    fingerprint: str
+    model: Model
+    adopts: tuple[str, ...] = ()
+
+
+def recognise(connection: Connection | None, model: Model, root: Path) -> Identity:
+    """Who the model is in this index. `root` is one more place to look for the pictures of earlier scans."""
     known = models(connection) if connection else []
+    adopts: list[str] = []
     for stored in known:
         assert connection
         its_scans = [scan for scan in scans(connection) if scan["model_fingerprint"] == stored["model_fingerprint"]]
@@ -30,16 +36,19 @@ def recognise(connection: Connection | None, model: Model, root: Path) -> tuple[
             continue
         same_files = stored["files_fingerprint"] == model.files_fingerprint
         if same_files and model.kind != "python":
-            return stored["model_fingerprint"], replace(model, response=stored["response"])
+            return Identity(stored["model_fingerprint"], replace(model, response=stored["response"]))
         # A change may show only on real pictures. Where no response was kept, those are all there is to go by.
         from actdb.ingest.rechecking import reproduces
 
-        verdicts = {reproduces(connection, scan, model, root) for scan in its_scans}
-        if False not in verdicts and (True in verdicts or (same_files and (stored["response"] or not its_scans))):
-            return stored["model_fingerprint"], model
+        verdicts = {scan["name"]: reproduces(connection, scan, model, root) for scan in its_scans}
+        made = [name for name, verdict in verdicts.items() if verdict]
+        if False not in verdicts.values() and (made or (same_files and (stored["response"] or not its_scans))):
+            return Identity(stored["model_fingerprint"], model)
+        if not stored["response"]:  # Format 1 took a model and its ablation for one.
+            adopts += made
     taken = {stored["model_fingerprint"] for stored in known}
     variants = (fingerprint([model.files_fingerprint, number]) for number in range(len(taken) + 1))
-    return next(name for name in (model.files_fingerprint, *variants) if name not in taken), model
+    return Identity(next(name for name in (model.files_fingerprint, *variants) if name not in taken), model, (*adopts,))
 
 
 def could_be(model: Model, stored: dict[str, Any]) -> bool:
@@ -58,7 +67,8 @@ def model_of_scan(
     source = scan["model_source"]
     # An index may come from anyone, so code that it names is never run unasked, nor a model fetched.
     if model is None and (source is None or FACTORY.fullmatch(source)):
-        raise UserError(f"The scan {scan['name']} ran your own code ({scan['model']}). Pass that again with --model.")
+        how = "with --model" if source else "in Python, as model=, or name a function that makes it with --model"
+        raise UserError(f"The scan {scan['name']} ran your own code ({scan['model']}). Pass that again {how}.")
     weights = weights or scan["weights_file"]
     if weights and not Path(weights).expanduser().is_file():
         if not scan["is_inception5h"]:

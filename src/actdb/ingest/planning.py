@@ -31,6 +31,7 @@ class Request:
     previews: bool | None  # None for what the dataset was last given.
     probe: bool
     prune: bool
+    adopts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def plan_scan(connection: Connection | None, request: Request) -> Plan:
     dataset = find_dataset(connection, request) if connection else None
     row = dataset_row(request, dataset, stored.datasets(connection) if connection else [])
     scan_name, scan = find_scan(stored.scans(connection) if connection else [], request, row["name"])
-    change = ScanChange(row, *scan_and_model_rows(request, scan_name))
+    change = ScanChange(row, *scan_and_model_rows(request, scan_name), request.adopts)
     images = stored.current_images(connection, dataset["dataset_id"]) if connection and dataset else {}
     held = stored.stored_scan(connection, scan["scan_id"]) if connection and scan else stored.StoredScan()
     layers = wanted_layers(request, list(held.layers))
@@ -84,7 +85,7 @@ def plan_scan(connection: Connection | None, request: Request) -> Plan:
     change.remove = sorted({*missing, *damaged}) if request.prune else []
     change.no_longer_skipped = sorted(held.skipped.keys() - skipped)
     moved = not dataset or any(dataset[column] != value for column, value in row.items())
-    edits = (change.new_names, change.new_stamps, change.remove, change.no_longer_skipped)
+    edits = (change.adopts, change.new_names, change.new_stamps, change.remove, change.no_longer_skipped)
     is_elsewhere = bool(dataset and dataset["root"] != row["root"])
     return Plan(
         change,
@@ -158,7 +159,9 @@ def great_loss(scan: str, images: set[str], removed: set[str], replaced: set[str
         return None
     causes = {"whose files are gone or damaged": removed, "whose files hold other pictures here": replaced - removed}
     which = " and ".join(f"{len(names):,} {cause}" for cause, names in causes.items() if names)
-    return f"Of the {counted(len(images), 'image')} in the scan {scan}, this removes {which}, such as {min(lost)}."
+    origin = ", which was made from another folder" * is_elsewhere
+    held = f"Of the {counted(len(images), 'image')} in the scan {scan}{origin}"
+    return f"{held}, this removes {which}, such as {min(lost)}."
 
 
 def checked_name(name: str, option: str) -> str:
@@ -185,7 +188,8 @@ def wanted_layers(request: Request, held: list[str]) -> list[str]:
 
 def find_scan(scans: list[dict[str, Any]], request: Request, dataset: str) -> tuple[str, dict[str, Any] | None]:
     model = request.model
-    alike = [s for s in scans if s["dataset"] == dataset and s["model_fingerprint"] == request.model_fingerprint]
+    its_own = [s for s in scans if s["model_fingerprint"] == request.model_fingerprint or s["name"] in request.adopts]
+    alike = [scan for scan in its_own if scan["dataset"] == dataset]
     usual_name = f"{model.name.rpartition('/')[2].rpartition(':')[2]}-{dataset}"
     name = checked_name(request.scan or (alike[0]["name"] if alike else usual_name), "--scan")
     scan = next((scan for scan in scans if scan["name"] == name), None)
@@ -224,10 +228,15 @@ def find_dataset(connection: Connection, request: Request) -> dict[str, Any] | N
             if likeness(connection, dataset, listing) > 0.5:
                 return dataset
         # Its folder may only be unmounted, so unless the user names it, nothing but a plain copy takes its place.
-        elif (dataset["name"] == name or not has_files(Path(dataset["location"]))) and (
-            likeness(connection, dataset, listing, exactly=True) == 1
-        ):
-            return dataset
+        elif dataset["name"] == name or not has_files(Path(dataset["location"])):
+            if likeness(connection, dataset, listing, exactly=True) == 1:
+                return dataset
+            if dataset["name"] != name and likeness(connection, dataset, listing) > 0.5:
+                raise UserError(
+                    f"{listing.location} holds most of the dataset {dataset['name']}, whose folder is gone, but not "
+                    f"exactly its pictures. If it is that dataset, moved and changed, pass --dataset "
+                    f"{shlex.quote(dataset['name'])}. To keep both, pass --dataset {shlex.quote(name)}."
+                )
     if candidates and candidates[0]["name"] == name:
         raise UserError(
             f"The dataset {name} is {candidates[0]['location']}, and {listing.location} holds other pictures, "

@@ -19,7 +19,8 @@ CREATE TABLE _actdb_store.images (
     width INTEGER NOT NULL,         -- upright
     height INTEGER NOT NULL,
     orientation UTINYINT NOT NULL,  -- EXIF, 1 to 8
-    is_current BOOLEAN NOT NULL     -- false once the file has changed; older scans still use the image
+    is_current BOOLEAN NOT NULL,    -- false once the file has changed; older scans still use the image
+    former_name VARCHAR             -- its first name, if it was renamed; a label file may still use that
 );
 
 -- Compressed, or without the key, fetching a few previews reads them all.

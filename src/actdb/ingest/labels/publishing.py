@@ -15,6 +15,7 @@ from actdb.index.labels_writing import (
     current_pictures,
     current_sources,
     images_stamp,
+    names_of,
     retire_source,
     source_name,
     spellings,
@@ -24,6 +25,7 @@ from actdb.ingest.labels.frames import Frame, find_frame
 from actdb.ingest.labels.masks import pixel_count
 from actdb.ingest.labels.records import Entry, Spool
 from actdb.ingest.labels.sources import SLOW_BYTES, Labels
+from actdb.ingest.labels.subfolders import SUBFOLDERS
 from actdb.messages import counted, progress
 
 BATCH_NUMBERS = 2_000_000
@@ -46,9 +48,13 @@ REMARKS = {
 
 def publish(connection: Connection, dataset_id: int, labels: Labels, source: str | None) -> str:
     pictures = current_pictures(connection, dataset_id)
-    labels = labels.for_all([picture.file_name for picture in pictures])
+    names = [picture.file_name for picture in pictures]
+    # Subfolders say what a picture is by where it lies now. A file may know a renamed picture by its former name.
+    labels = labels.for_all(names if labels.reading.format == SUBFOLDERS else names_of(pictures))
     reading = labels.reading
-    labelled = [picture for picture in pictures if picture.file_name in reading.entries]
+    former = {name: reading.entries[name] for name in reading.entries.keys() - names}
+    found = ((each, reading.entries.get(each.file_name) or former.get(each.former_name or "")) for each in pictures)
+    labelled = {picture: entry for picture, entry in found if entry}
     if not labelled:
         raise UserError(f"None of the pictures that {labels.location} labels could be read, so it labels nothing.")
     before = current_sources(connection, dataset_id)
@@ -72,16 +78,16 @@ def publish(connection: Connection, dataset_id: int, labels: Labels, source: str
     writer.rows["categories"] = [(writer.source_id, *pair) for pair in groups.items()]
     is_slow = labels.spool.length > SLOW_BYTES
     with progress("Placing objects", len(labelled), "images") if is_slow else nullcontext(lambda _: None) as advance:
-        for picture in labelled:
-            writer.add(picture, reading.entries[picture.file_name], labels.spool)
+        for picture, entry in labelled.items():
+            writer.add(picture, entry, labels.spool)
             advance(1)
     writer.flush()
 
-    names = {loaded["name"] for loaded in before}
+    sources = {loaded["name"] for loaded in before}
     objects = f" and {counted(writer.counts['objects'], 'object')}" if writer.counts["objects"] else ""
     masks = f" ({writer.counts['masks']:,} with masks)" if writer.counts["masks"] else ""
     lines = [
-        f"{'Replaced the labels' if name in names else 'Labels'} from {name} ({reading.format}): "
+        f"{'Replaced the labels' if name in sources else 'Labels'} from {name} ({reading.format}): "
         f"{counted(len(labelled), 'image')}, {counted(len(groups), 'category', 'categories')}{objects}{masks}.",
         f"Categories: {', '.join(map(repr, list(groups)[:5])) or 'none'}{' and more' * (len(groups) > 5)}.",
         f"Listed there but not in the dataset: {reading.listed - len(labelled):,}. "
@@ -92,7 +98,7 @@ def publish(connection: Connection, dataset_id: int, labels: Labels, source: str
         lines.append(REMARKS[kind].format(counted(writer.counts[kind], "picture"), example))
     if fractions := writer.counts["fractions"]:
         lines.append(f"Left out {counted(fractions, 'box', 'boxes')} within the first pixel. COCO's are not fractions.")
-    if source is None and name not in names and labels.location.name in names:
+    if source is None and name not in sources and labels.location.name in sources:
         lines.append(
             f"Another source is called {labels.location.name}, and both are kept. "
             "To have a file replace a source, name that source with --source."

@@ -8,6 +8,8 @@ from actdb.ingest.labels.records import Entry, Reading, category_name
 
 CONTAINERS = {"images", "jpegimages", "imgs", "photos", "pictures", "data"}
 
+SUBFOLDERS = "subfolders"
+
 
 def read_subfolders(file_names: Sequence[str]) -> Reading:
     """The class is a picture's first folder, after any that all share and any split into train, val and test."""
@@ -33,4 +35,4 @@ def read_subfolders(file_names: Sequence[str]) -> Reading:
             "Name a label file instead, such as a COCO .json or a YOLO data.yaml."
         )
     entries = {name: Entry(unplaced=(category,)) for name, category in classes.items()}
-    return Reading("subfolders", dict.fromkeys(sorted(set(classes.values()))), entries, len(entries), [])
+    return Reading(SUBFOLDERS, dict.fromkeys(sorted(set(classes.values()))), entries, len(entries), [])

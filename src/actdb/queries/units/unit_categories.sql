@@ -1,7 +1,7 @@
 -- The categories that a unit prefers, at each pole.
 --
 -- auroc is the chance that an image with the category drives the unit further towards the pole than one checked for it
--- and without it, a tie counting half: 0.5 is no preference.
+-- and without it, a tie counting half: 0.5 is no preference. A pole at which all images tie has no rows.
 -- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
 -- @param k BIGINT = 10: how many categories at each pole; NULL for all
 -- @param pole VARCHAR = NULL: 'max' or 'min'; both if NULL
@@ -38,6 +38,6 @@ FROM range(
     * _actdb_store.check_pole(coalesce(pole, 'max')) * _actdb_store.check_count('k', k)
 ) checked, scored s
 JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)
-WHERE s.images_without >= greatest(min_images, 1)
+WHERE s.images_without >= greatest(min_images, 1) AND s.side IN (SELECT side FROM peaks GROUP BY side HAVING min(strength) < max(strength))
 QUALIFY coalesce(rank <= k, true)
 ORDER BY s.side, rank
