@@ -17,6 +17,13 @@ from tempfile import TemporaryDirectory
 
 BIN = Path(sys.executable).parent
 QUERIES = [
+    "known_names()",
+    "known_names(min_logprob := -5, min_lift := 5, min_familiarity := NULL)",
+    "circuit_coverage()",
+    "name_neurons()",
+    "explain_bigram('clint eastwood')",
+    "phrase_tokens('taylor swift')",
+    "bigram_predecessors(' the', shape := 'any')",
     "known_bigrams()",
     "known_bigrams(confirmed_only := false)",
     "known_bigrams(min_contribution := 2, shape := 'capitalised')",
@@ -106,17 +113,18 @@ def compare_filters(options):
 
 def compare_ingests(options):
     """The baseline is spared its start-up and stores nothing. actdb's time is the whole command's."""
+    import torch
     from transformers import AutoModelForCausalLM
 
     checkpoint, model, factors = load()
     plain_model = AutoModelForCausalLM.from_pretrained(checkpoint.folder)
     context = model.context_ids("He wrote about")
-    baseline, ours = [], []
+    baseline, ours, first = [], [], torch.arange(len(factors.key))
     for _ in range(options.rounds):
-        seconds, first = timed(plain_filter, factors)
-        baseline.append(seconds + plain_confirmation_seconds(plain_model, context, first.unique(), options.batches))
+        seconds, _ = timed(plain_filter, factors)
+        baseline.append(seconds + plain_confirmation_seconds(plain_model, context, first, options.batches))
         ours.append(timed(our_ingest)[0])
-    print(f"baseline from {options.batches} of {math.ceil(len(first.unique()) / 256)} batches")
+    print(f"baseline from {options.batches} of {math.ceil(len(first) / 256)} batches")
     print(f"peak memory {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.1f} GiB")
     report("ingest", baseline, ours)
 
@@ -135,6 +143,6 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=benchmarks)
     parser.add_argument("index", nargs="?", default="actdb.duckdb", help="for queries: a default run and phrase list")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--batches", type=int, default=128, help="how many of the baseline's 128 batches to time")
+    parser.add_argument("--batches", type=int, default=197, help="how many of the baseline's 197 batches to time")
     options = parser.parse_args()
     benchmarks[options.what](options)

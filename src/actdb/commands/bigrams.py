@@ -27,7 +27,7 @@ def bigrams(
     position: Annotated[int, typer.Option(help="The position that sets each token's LayerNorm scale.")] = 500,
     context: Context = CONTEXT,
     confirm: Annotated[
-        bool, typer.Option(help="Run the whole model on every candidate. It takes most of the time.")
+        bool, typer.Option(help="Run the whole model on every first token. It takes most of the time.")
     ] = True,
     run: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: the model, and each setting that is not the study's.")
@@ -35,9 +35,9 @@ def bigrams(
     device: Device = "auto",
     db: Db = None,
 ) -> None:
-    """Score every pair of a language model's tokens, and store those that it may know.
+    """Store the pairs of tokens that a language model expects, and those that a circuit in its layer 0 notices.
 
-    Then ask known_bigrams, false_bigrams or explain_bigram. Running it again resumes it, or does nothing.
+    Then ask known_names, explain_bigram or known_bigrams. Running it again resumes it, or fills in what is missing.
 
     \b
       actdb ingest bigrams

@@ -13,8 +13,9 @@ SHARED = [
     *((table, "model_id", ["runs"]) for table in ("token_embeddings", "neuron_weights")),
     *((table, "model_id", ["runs", "phrase_lists"]) for table in ("language_models", "tokens", "head_kernels")),
 ]
+OF_WHOLE_MODEL = ("expected_pairs", "token_priors", "familiar_pairs", "name_endings", "name_neurons")
 OWNED = [
-    ("candidates", "run_id", ["runs"]),
+    *((table, "run_id", ["runs"]) for table in ("candidates", *OF_WHOLE_MODEL)),
     *((table, "list_id", ["phrase_lists"]) for table in ("phrases", "phrase_activations")),
 ]
 
@@ -36,6 +37,12 @@ RUN_CHECKS = {
     "it does not have one row for each candidate and neuron": f"""(
         SELECT count(*) = r.candidates * len(r.neurons) AND count(DISTINCT (first_id, second_id)) = r.candidates
         FROM {STORE}.candidates c WHERE c.run_id = r.run_id)""",
+    "it does not have one row for each expected pair": f"""(
+        SELECT count(*) = coalesce(r.expected_pairs, 0) AND count(DISTINCT (first_id, second_id)) = count(*)
+            AND count(*) FILTER (logprob > {STORE}.confirming_logprob() AND first_id < r.vocab) = count(*)
+        FROM {STORE}.expected_pairs e WHERE e.run_id = r.run_id)""",
+    "token_priors does not have one row for each of the model's tokens": f"""r.expected_pairs IS NULL OR (
+        SELECT count(*) = m.tokens FROM {STORE}.token_priors t WHERE t.run_id = r.run_id)""",
     "a stored pair breaks the run's own settings": f"""NOT EXISTS (
         FROM {STORE}.candidates c WHERE c.run_id = r.run_id AND NOT (
             c.margin >= r.margin::FLOAT AND c.self_margin >= 0 AND c.first_id <> c.second_id
@@ -148,12 +155,16 @@ def describe_runs(connection: Connection) -> list[tuple[str, dict[str, str]]]:
 
 def describe_run(run: dict[str, Any]) -> tuple[str, dict[str, str]]:
     confirmed = f"{run['confirmed']:,} confirmed after {run['context']!r}" if run["is_confirmed"] else "not confirmed"
+    expected = run["expected_pairs"]
     return f"Run {run['name']}{' (default)' * run['is_default']}", {
         **model_facts(run),
         "circuit": f"head 0.{run['head']}, self head 0.{run['self_head']}, position {run['position']}",
         "neurons": ", ".join(map(str, run["neurons"])),
         "filter": f"margin above {run['margin']:g} among the first {counted(run['vocab'], 'token')}",
         "pairs": f"{counted(run['candidates'], 'candidate')}, {confirmed}",
+        "whole model": "not asked about every first token"
+        if expected is None
+        else f"expects {counted(expected, 'pair')}",
         "runtime": run["runtime"],
         **making_facts(run),
     }
@@ -192,3 +203,9 @@ def candidate_pairs(connection: Connection, run_id: int, second_ids: list[int]) 
     """Every stored pair that ends in one of these tokens."""
     sql = f"SELECT first_id, second_id FROM {STORE}.candidates WHERE run_id = ? AND second_id IN (SELECT unnest(?))"
     return set(connection.execute(sql, [run_id, second_ids]).fetchall())
+
+
+def expected_after(connection: Connection, run_id: int, first_id: int) -> dict[int, float]:
+    """The log-probability of each second token that is stored as expected."""
+    sql = f"SELECT second_id, logprob FROM {STORE}.expected_pairs WHERE run_id = ? AND first_id = ?"
+    return dict(connection.execute(sql, [run_id, first_id]).fetchall())

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from actdb.index.bigrams import delete_phrase_list, delete_run, with_model
+from actdb.index.bigrams import OF_WHOLE_MODEL, delete_phrase_list, delete_run, with_model
 from actdb.index.connection import STORE, Connection, records, scalar
 from actdb.index.reading import reading
 from actdb.index.rows import insert_row, new_ids
@@ -39,8 +39,8 @@ def holdings(path: Path) -> Holdings:
         )
 
 
-def publish_run(connection: Connection, name: str, settings: Row, files: Files) -> int:
-    """Returns the number of candidates. A run of that name, which can only be the same one unconfirmed, gives way."""
+def publish_run(connection: Connection, name: str, settings: Row, files: Files) -> tuple[int, int]:
+    """Returns the numbers of candidates and of expected pairs. An earlier, less complete run of that name gives way."""
     model_id = publish_model(connection, settings["model"], files)
     for table in ("token_embeddings", "neuron_weights"):
         insert_files(connection, table, files.get(table, []), model_id=model_id)
@@ -58,10 +58,12 @@ def publish_run(connection: Connection, name: str, settings: Row, files: Files) 
     run_id = new_ids(connection)
     for neuron in settings["neurons"]:
         count = insert_files(connection, "candidates", files[f"candidates {neuron}"], run_id=run_id, neuron=neuron)
+    counts = {table: insert_files(connection, table, files.get(table, []), run_id=run_id) for table in OF_WHOLE_MODEL}
     ids = {"run_id": run_id, "model_id": model_id, "circuit_id": circuit_id}
     facts = {"name": name, "settings": json.dumps(settings), "candidates": count, "created_at": now()}
+    facts["expected_pairs"] = counts["expected_pairs"] if "expected_pairs" in files else None
     insert_files(connection, "runs", files["runs"], **ids, **facts)
-    return count
+    return count, counts["expected_pairs"]
 
 
 def publish_phrase_list(connection: Connection, model: str, phrase_list: Row, files: Files) -> None:

@@ -62,6 +62,9 @@ def table_text(names: Sequence[str], rows: Sequence[Sequence[Any]], max_width: i
         cells = [cell_text(row[place]) for row in rows]
         is_number = any(type(row[place]) in (int, float) for row in rows)
         columns.append(Column(name, cells, is_number, max(map(text_width, [name, *cells]))))
+    if max_width and len(rows) == 1 and sum(column.width + len(GAP) for column in columns) - len(GAP) > max_width:
+        longest = max(text_width(column.name) for column in columns)  # One wide row loses nothing down the page.
+        return "".join(f"{column.name:<{longest}}{GAP}{column.cells[0]}\n" for column in columns)
     above, below = fit(columns, max_width) if max_width else ([], [])
     grid = zip(*([pad(text, c) for text in (c.name, "─" * c.width, *c.cells)] for c in columns), strict=True)
     lines = [*above, *(GAP.join(line).rstrip() for line in grid), *below]

@@ -5,6 +5,7 @@ FROM (
         {
             run_id: r.run_id, name: r.name, model_id: r.model_id, circuit_id: r.circuit_id, neurons: r.neurons,
             model_neurons: m.neurons, vocab: r.vocab, margin: r.margin, is_confirmed: r.is_confirmed,
+            is_examined: r.expected_pairs IS NOT NULL,
             -- The command that makes such a run, but for its neurons, margin and name.
             command: concat(
                 'actdb ingest bigrams --model ', _actdb_store.shell_word(m.name), ' --head ', c.head, ' --self-head ', c.self_head,

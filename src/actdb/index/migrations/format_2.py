@@ -1,5 +1,7 @@
 """From format 1 to format 2."""
 
+from pathlib import Path
+
 from actdb.index.connection import STORE, Connection
 
 
@@ -8,6 +10,7 @@ def format_2(connection: Connection) -> None:
         connection.execute(f"ALTER TABLE {STORE}.{table} ADD COLUMN {column} BOOLEAN DEFAULT {default}")
         connection.execute(f"ALTER TABLE {STORE}.{table} ALTER COLUMN {column} SET NOT NULL")
 
+    connection.execute((Path(__file__).parents[1] / "schema" / "names.sql").read_text(encoding="utf-8"))
     add_flag("about", "has_remains", False)
     add_flag("datasets", "keeps_previews", True)
     add_flag("unit_profiles", "has_low_pole", True)
@@ -15,6 +18,8 @@ def format_2(connection: Connection) -> None:
         f"""
         ALTER TABLE {STORE}.unit_profiles ADD COLUMN floor_value FLOAT;
         ALTER TABLE {STORE}.layers ADD COLUMN feeds_relu BOOLEAN;
+        ALTER TABLE {STORE}.images ADD COLUMN former_name VARCHAR;
+        ALTER TABLE {STORE}.runs ADD COLUMN expected_pairs BIGINT;
 
         CREATE TABLE {STORE}.models (
             model_fingerprint VARCHAR NOT NULL, files_fingerprint VARCHAR NOT NULL, response JSON

@@ -76,7 +76,8 @@ CREATE TABLE _actdb_store.runs (
     candidates BIGINT NOT NULL,
     runtime VARCHAR NOT NULL,
     versions JSON NOT NULL,
-    created_at TIMESTAMP NOT NULL
+    created_at TIMESTAMP NOT NULL,
+    expected_pairs BIGINT  -- NULL unless the whole model ran on every first token
 );
 
 -- In order of run, neuron and first token.

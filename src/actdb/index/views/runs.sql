@@ -15,7 +15,8 @@ SELECT
     m.weights_sha256,  -- SHA-256 of the model's weight files.
     r.runtime,  -- What ran the model, and on which device.
     r.versions,  -- Versions of the software that made it.
-    r.created_at  -- When it was published, in UTC.
+    r.created_at,  -- When it was published, in UTC.
+    r.expected_pairs  -- How many pairs the whole model expects; NULL unless it ran on every first token.
 FROM _actdb_store.runs r
 JOIN _actdb_store.circuits c USING (circuit_id)
 JOIN _actdb_store.language_models m ON m.model_id = r.model_id

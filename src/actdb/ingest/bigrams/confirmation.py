@@ -1,28 +1,60 @@
-"""What the real model does with each candidate after a context: the neurons' activations and the log-probability."""
+"""What the real model does after a context: the pairs that it expects, and layer 0's activations on any pair."""
 
 import torch
 from torch import Tensor
 
+from actdb.ingest.bigrams.candidates import few_nonzero
 from actdb.ingest.bigrams.layer_zero import folded
-from actdb.ingest.bigrams.transformer import Transformer, attend
+from actdb.ingest.bigrams.transformer import Linear, Transformer, attend
 
 PAIRS_AT_ONCE = 1024
+ROWS = 512  # Of a step. With more, the allocator gives its buffers back to the system after every layer.
+EXPECTED_LOGPROB = -6.5  # It separates real phrases from false ones well.
 
 
-class Confirmation:
-    """Runs each first token through the model once, and each pair through layer 0's attention only.
+class Expectations:
+    """Runs each first token through the whole model once, which gives every second token's log-probability."""
+
+    def __init__(self, transformer: Transformer, context: list[int], tokens: int) -> None:
+        self.transformer, self.context, self.tokens = transformer, transformer.read(context), tokens
+
+    def examine(self, firsts: Tensor, kinds: Tensor, first: Tensor, second: Tensor) -> dict[str, Tensor]:
+        """`firsts` are in order, and so are the pairs `first` and `second`, whose log-probabilities are wanted.
+
+        `kinds` is [kind, first], with 1 for the first tokens of a kind. `sums` gives each second token's total
+        probability after each kind, and the other three are the expected pairs.
+        """
+        device = self.transformer.device
+        final = torch.cat([self.transformer.step(some, self.context)[0] for some in firsts.to(device).split(ROWS)])
+        places = torch.searchsorted(firsts, first)
+        logprob, sums, expected = torch.empty(len(first)), torch.zeros(len(kinds), self.tokens), []
+        for rows, logprobs in self.transformer.logprobs(final):
+            logprobs = logprobs.cpu()
+            pairs = slice(*torch.searchsorted(places, torch.tensor([rows.start, rows.stop])).tolist())
+            logprob[pairs] = logprobs[places[pairs] - rows.start, second[pairs]]
+            if len(kinds):
+                found = torch.from_numpy(few_nonzero(logprobs.numpy() > EXPECTED_LOGPROB))
+                row, token = found // logprobs.shape[1], found % logprobs.shape[1]
+                row, token = row[token < self.tokens], token[token < self.tokens]  # A model may have spare embeddings.
+                expected.append((firsts[rows][row], token, logprobs[row, token]))
+                sums += (kinds[:, rows] @ logprobs.exp_())[:, : self.tokens]
+        names = "expected_first", "expected_second", "expected_logprob"
+        columns = dict(zip(names, map(torch.cat, zip(*expected, strict=True)), strict=bool(expected)))
+        return {"logprob": logprob, "sums": sums} | columns
+
+
+class Activations:
+    """Runs pairs through layer 0's attention only.
 
     A second token's attention to the context and to itself does not depend on the first token, so it is worked out
     once. The first token then takes a share of each head's attention, and the rest is scaled down to match.
     """
 
-    def __init__(self, transformer: Transformer, context: list[int], neurons: list[int], vocab: int) -> None:
+    def __init__(self, transformer: Transformer, context: list[int], vocab: int) -> None:
         self.transformer, self.block = transformer, transformer.blocks[0]
-        self.context = transformer.read(context)
-        self.position = transformer.positions[len(context) + 1]
-        mlp_in = folded(self.block.second_norm, self.block.mlp_in)
-        self.neuron_weights = mlp_in.weight[:, neurons].to(transformer.device)
-        self.neuron_bias = mlp_in.bias[neurons].to(transformer.device)
+        memory = transformer.read(context)[0]
+        self.first_position, self.position = transformer.positions[len(context) : len(context) + 2]
+        self.mlp_in = folded(self.block.second_norm, self.block.mlp_in)
 
         self.query = self.position.new_empty(vocab, len(self.position)).unflatten(1, (self.block.heads, -1))
         self.mixed = torch.empty_like(self.query)
@@ -30,30 +62,24 @@ class Confirmation:
         for start in range(0, vocab, PAIRS_AT_ONCE):
             some = slice(start, min(start + PAIRS_AT_ONCE, vocab))
             query, key, value = self.block.project(transformer.embeddings[some] + self.position)
-            self.mixed[some], scores = attend(query, (key, value), self.context[0])
+            self.mixed[some], scores = attend(query, (key[:, None], value[:, None]), memory)
             self.query[some], self.log_attention[some] = query, scores.logsumexp(2)
 
-    def confirm(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-        """Activations [pair, neuron] and log-probabilities [pair], for pairs in order of first token."""
+    def of(self, first: Tensor, second: Tensor, neurons: list[int]) -> Tensor:
+        """[pair, neuron], before the nonlinearity."""
         device = self.transformer.device
-        tokens, places = first.unique_consecutive(return_inverse=True)
-        final, memories = self.transformer.step(tokens.to(device), self.context)
-        keys, values = memories[0]
-        normaliser = self.transformer.log_normaliser(final)
-        unembed = self.transformer.unembed
+        reader = Linear(self.mlp_in.weight[:, neurons].to(device), self.mlp_in.bias[neurons].to(device))
+        tokens, places = first.to(device).unique(return_inverse=True)
+        _, keys, values = self.block.project(self.transformer.embeddings[tokens] + self.first_position)
+        pieces = zip(places.split(PAIRS_AT_ONCE), second.to(device).split(PAIRS_AT_ONCE), strict=True)
+        return torch.cat(
+            [reader(self.normalised(keys.index_select(0, a), values.index_select(0, a), b)) for a, b in pieces]
+        ).cpu()
 
-        activations, logprobs = [], []
-        for a, b in zip(places.to(device).split(PAIRS_AT_ONCE), second.to(device).split(PAIRS_AT_ONCE), strict=True):
-            activations.append(self.activations(keys.index_select(0, a), values.index_select(0, a), b))
-            logits = unembed.weight.T.index_select(0, b).mul_(final.index_select(0, a)).sum(1) + unembed.bias[b]
-            logprobs.append(logits - normaliser[a])
-        return torch.cat(activations).cpu(), torch.cat(logprobs).cpu()
-
-    def activations(self, keys: Tensor, values: Tensor, second: Tensor) -> Tensor:
+    def normalised(self, keys: Tensor, values: Tensor, second: Tensor) -> Tensor:
         scores = keys.mul_(self.query.index_select(0, second)).sum(2)
         share = (scores - self.log_attention[second]).sigmoid()
         mixed = self.mixed.index_select(0, second).lerp_(values, share[..., None])
         residual = self.block.output(mixed.flatten(1))
         residual.add_(self.transformer.embeddings.index_select(0, second)).add_(self.position)
-        normalised = torch.layer_norm(residual, self.position.shape, eps=self.block.second_norm.eps)
-        return torch.addmm(self.neuron_bias, normalised, self.neuron_weights)
+        return torch.layer_norm(residual, self.position.shape, eps=self.block.second_norm.eps)

@@ -52,9 +52,7 @@ class LanguageModel:
         expected = self.bridge(torch.tensor([ids]))[0, -1].log_softmax(0)
         if not expected.isfinite().all():
             raise UserError(f"{self.name} gives NaN or infinity. Its weights are damaged: fetch or save them again.")
-        transformer = self.transformer
-        final, _ = transformer.step(torch.tensor(ids[-1:]), transformer.read(ids[:-1]))
-        if not torch.allclose(transformer.unembed(final)[0].log_softmax(0), expected, atol=2e-3):
+        if not torch.allclose(self.transformer.after(ids), expected, atol=2e-3):
             raise unsuitable(self.name, "its forward pass differs from that of a plain pre-LayerNorm transformer")
 
 

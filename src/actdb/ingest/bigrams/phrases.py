@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from actdb.index.lock import exclusive
 from actdb.index.writing import writing
 from actdb.ingest import runner
 from actdb.ingest.bigrams.checkpoint import find_checkpoint, is_stored
-from actdb.ingest.bigrams.phrase_list import read_phrases
+from actdb.ingest.bigrams.phrase_list import PHRASE_LIMIT, read_phrases
 from actdb.ingest.bigrams.settings import STUDY_CONTEXT, STUDY_MODEL, checked_name
 from actdb.ingest.bigrams.tables import files_by_table, model_tables, table, versions
 from actdb.ingest.devices import true_float32
@@ -71,7 +71,8 @@ def ingest_phrases(
         with true_float32():
             loaded = LanguageModel(checkpoint)
             known, unknown = two_token_pairs(phrases, loaded.encode)
-            others = unknown or shuffled(known)
+            if not (others := unknown or shuffled(known)):
+                raise UserError("These phrases are too few or too alike to shuffle. Add more, or some marked unknown.")
             job = phrase_job(loaded, loaded.context_ids(context), known, others, not unknown, has_model)
             done = runner.run(job, parts)
         row = {"name": name, "location": location, "fingerprint": content}
@@ -104,17 +105,16 @@ def two_token_pairs(phrases: dict[str, bool], encode: Callable[[str], list[int]]
     return pairs[True], pairs[False]
 
 
-def shuffled(known: list[Pair]) -> list[Pair]:
-    """The same first and second tokens paired otherwise, and never into a known phrase. Seeded."""
+def shuffled(known: list[Pair], taken: Collection[Pair] = ()) -> list[Pair]:
+    """The same first and second tokens paired otherwise, and never into a known pair or a taken one. Seeded."""
     order = sorted(known)
     random.Random(0).shuffle(order)
-    taken = set(known)
+    taken = {*known, *taken}
     best: list[Pair] = []
-    for shift in range(1, min(len(order), 100)):
+    # A long list loses about as many at every shift.
+    for shift in range(1, min(len(order), 100 if len(order) <= PHRASE_LIMIT else 2)):
         pairs = ((first, order[(place + shift) % len(order)][1]) for place, (first, _) in enumerate(order))
         best = max(best, [pair for pair in dict.fromkeys(pairs) if pair not in taken], key=len)
-    if not best:
-        raise UserError("These phrases are too few or too alike to shuffle. Add more, or some marked unknown.")
     return best
 
 

@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from actdb.index.bigrams import candidate_pairs, named, sample_candidates
+from actdb.index.bigrams import candidate_pairs, expected_after, named, sample_candidates
 from actdb.index.reading import reading
 from actdb.ingest.bigrams.checkpoint import find_checkpoint
+from actdb.ingest.bigrams.confirmation import EXPECTED_LOGPROB
 from actdb.ingest.bigrams.model import boot
 from actdb.ingest.devices import true_float32
 
@@ -58,6 +59,10 @@ class PlainPath:
             "logprob": float(logits[0, -2].log_softmax(0)[second]),
         }
 
+    def logprobs(self, context: str, first: int) -> Tensor:
+        tokens = torch.tensor([[*self.bridge.tokenizer.encode(context, add_special_tokens=False), first]])
+        return self.bridge(tokens)[0, -1].log_softmax(0)[: len(self.bridge.tokenizer)]
+
 
 def of_head(weights: Tensor, head: int) -> Tensor:
     """A model may have one key or value matrix for all its heads."""
@@ -66,12 +71,14 @@ def of_head(weights: Tensor, head: int) -> Tensor:
 
 @true_float32()
 def recheck_run(path: Path, name: str, sample: int, download: bool = False) -> list[str]:
-    """What differs in `sample` random rows, and in the candidates of as many random second tokens."""
+    """What differs in `sample` random rows, and in the candidates and expected pairs of as many random tokens."""
     with reading(path) as connection:
         run = named(connection, "runs", "run", name)
         rows = sample_candidates(connection, name, sample)
         seconds = random.sample(range(run["vocab"]), min(sample, run["vocab"]))
         stored = candidate_pairs(connection, run["run_id"], seconds)
+        firsts = [] if run["expected_pairs"] is None else seconds
+        expected = {first: expected_after(connection, run["run_id"], first) for first in firsts}
     checkpoint = find_checkpoint(run["model"], download)
     if checkpoint.weights_sha256 != run["weights_sha256"]:
         return [f"Run {name} cannot be recomputed, because the weights of {run['model']} have changed since."]
@@ -100,4 +107,10 @@ def recheck_run(path: Path, name: str, sample: int, download: bool = False) -> l
             problems.append(
                 f"Run {name}: the candidates that end in token {second} differ from the filter's in {wrong}."
             )
+    for first, held in expected.items():
+        # What is at or below the cut counts as at it, so that rounding across it is no difference.
+        stored_logprobs = torch.full_like(logprobs := plain.logprobs(run["context"], first), EXPECTED_LOGPROB)
+        stored_logprobs[list(held)] = torch.tensor(list(held.values()))
+        if wrong := int(((stored_logprobs - logprobs.clamp(min=EXPECTED_LOGPROB)).abs() > TOLERANCE).sum()):
+            problems.append(f"Run {name}: the pairs expected after token {first} differ from the model's in {wrong}.")
     return problems

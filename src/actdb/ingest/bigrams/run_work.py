@@ -1,26 +1,25 @@
 """The computing of a bigram run: from the model's weights to the tables of each part."""
 
-from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
 
 from actdb.errors import UserError
 from actdb.ingest.bigrams.candidates import PairFilter
 from actdb.ingest.bigrams.checkpoint import Checkpoint
-from actdb.ingest.bigrams.confirmation import Confirmation
 from actdb.ingest.bigrams.model import LanguageModel
+from actdb.ingest.bigrams.names import SECOND_CONTEXT, Pairs, first_token_kinds, name_tables
+from actdb.ingest.bigrams.passes import Passes, agree
 from actdb.ingest.bigrams.settings import check_range
-from actdb.ingest.bigrams.tables import model_tables, table, versions
-from actdb.ingest.bigrams.transformer import Transformer
-from actdb.ingest.devices import CheckedDevice, is_close, true_float32
+from actdb.ingest.bigrams.tables import column, model_tables, table, versions
+from actdb.ingest.devices import CheckedDevice, true_float32
 from actdb.ingest.parts import parquet
 from actdb.ingest.runner import Advance, Tables
 
 ROW_LIMIT = 100_000_000
-DEVICE_TOLERANCE = 1e-4
 
 
 class RunWork:
@@ -31,12 +30,13 @@ class RunWork:
         self, checkpoint: Checkpoint, settings: dict[str, Any], confirm: bool, device: str, block: int
     ) -> None:
         self.settings, self.block, self.confirm = settings, block, confirm
-        self.examine = CheckedDevice(device, self.on_device, agree)
+        self.ask = CheckedDevice(device, self.on_device, agree)
         self.model = LanguageModel(checkpoint)
         self.check_settings()
         layer, neurons = self.model.layer_zero, settings["neurons"]
         self.context = self.model.context_ids(settings["context"])
         self.vocab = min(settings["vocab"] or checkpoint.vocab_size, len(self.model.vocabulary))
+        self.kinds = first_token_kinds(self.model.vocabulary)[:, : self.vocab].float()
         self.factors = layer.factors(settings["head"], settings["self_head"], settings["position"])
         self.head_terms, self.direct_terms = layer.terms(self.factors, neurons)
         self.filter = self.pair_filter(self.model.transformer.device)
@@ -50,13 +50,9 @@ class RunWork:
         query, key = self.factors.query[: self.vocab], self.factors.key[: self.vocab]
         return PairFilter(query, key, self.settings["margin"], device)
 
-    def on_device(self, device: torch.device) -> Callable[[range], list[pa.Table]]:
-        pair_filter, transformer = self.filter, self.model.transformer
-        if device.type != "cpu":
-            pair_filter, transformer = self.pair_filter(device), Transformer(self.model.bridge, device)
-        neurons = self.settings["neurons"]
-        confirmation = Confirmation(transformer, self.context, neurons, self.vocab) if self.confirm else None
-        return partial(self.candidates, pair_filter, confirmation)
+    def on_device(self, device: torch.device) -> Passes:
+        pair_filter = self.filter if device.type == "cpu" else self.pair_filter(device)
+        return Passes(self.model, self.context, pair_filter, device)
 
     def check_settings(self) -> None:
         layer, settings = self.model.layer_zero, self.settings
@@ -73,34 +69,45 @@ class RunWork:
         tables: dict[str, bytes] = {}
         blocks = []
         for item in items:
-            if item.isdigit():
-                blocks.append(self.examine(range(int(item), min(int(item) + self.block, self.vocab))))
-            else:
+            if not item.isdigit():
                 tables |= self.described(item)
+            elif firsts := range(int(item), min(int(item) + self.block, self.vocab)):  # The rest may be spare.
+                blocks.append(self.examined(firsts))
             advance(1)
-        for neuron, rows in zip(self.settings["neurons"], zip(*blocks, strict=True), strict=bool(blocks)):
-            tables[f"candidates {neuron}"] = parquet(pa.concat_tables(rows))
+        for name in blocks[0] if blocks else ():
+            tables[name] = parquet(pa.concat_tables(block[name] for block in blocks))
         return tables
 
-    def candidates(
-        self, pair_filter: PairFilter, confirmation: Confirmation | None, first_tokens: range
-    ) -> list[pa.Table]:
-        """A table for each neuron."""
-        pairs = pair_filter.candidates(first_tokens)
-        shared = {
-            "first_id": pairs.first.int(),
-            "second_id": pairs.second.int(),
-            "margin": pairs.margin,
-            "self_margin": pairs.self_margin,
-        }
-        by_neuron = {"head_term": self.head_terms[pairs.first], "direct_term": self.direct_terms[pairs.second]}
-        if confirmation:
-            by_neuron["activation"], shared["logprob"] = confirmation.confirm(pairs.first, pairs.second)
-        each_neuron = (
-            shared | {name: values[:, place] for name, values in by_neuron.items()}
-            for place in range(len(self.settings["neurons"]))
-        )
-        return [pa.table({name: values.numpy() for name, values in columns.items()}) for columns in each_neuron]
+    def examined(self, firsts: range) -> dict[str, pa.Table]:
+        neurons, kinds = self.settings["neurons"], self.kinds[:, firsts.start : firsts.stop]
+        found = self.ask("confirmed", firsts, kinds, neurons) if self.confirm else self.ask("filtered", firsts)
+        shared = {"first_id": found["first"].int(), "second_id": found["second"].int()}
+        shared |= {name: found[name] for name in ("margin", "self_margin")}
+        by_neuron = {"head_term": self.head_terms[found["first"]], "direct_term": self.direct_terms[found["second"]]}
+        tables = {}
+        if self.confirm:
+            by_neuron["activation"], shared["logprob"] = found["activation"], found["logprob"]
+            pairs = {"first_id": found["expected_first"].int(), "second_id": found["expected_second"].int()}
+            tables = {"expected_pairs": pairs | {"logprob": found["expected_logprob"]}}
+            tables["sums"] = {"sum": found["sums"].flatten()}
+        for place, neuron in enumerate(neurons):
+            tables[f"candidates {neuron}"] = shared | {name: values[:, place] for name, values in by_neuron.items()}
+        return {name: pa.table({key: column(each) for key, each in rows.items()}) for name, rows in tables.items()}
+
+    @true_float32()
+    def names(self, files: dict[str, list[Path]]) -> Tables:
+        """`files` are the parts of all the blocks, since a pair's lift rests on every first token."""
+
+        def read(name: str) -> list[torch.Tensor]:
+            whole = pa.concat_tables(pq.ParquetFile(path).read() for path in files[name])
+            return [torch.tensor(values.to_numpy()) for values in whole.columns]
+
+        tokens, (first, second, logprob) = len(self.model.vocabulary), read("expected_pairs")
+        sums = read("sums")[0].view(-1, len(self.kinds), tokens).sum(0, dtype=torch.float64)
+        usual = (sums / self.kinds.sum(1, keepdim=True)).log().float()
+        contexts = self.context, self.model.context_ids(SECOND_CONTEXT)
+        starts = torch.stack([self.model.transformer.after(context)[:tokens] for context in contexts])
+        return name_tables(self.model.vocabulary, Pairs(first.long(), second.long(), logprob), usual, starts, self.ask)
 
     def described(self, item: str) -> dict[str, bytes]:
         layer, factors = self.model.layer_zero, self.factors
@@ -128,15 +135,7 @@ class RunWork:
                 context=[self.model.context_text(self.settings["context"])],
                 is_confirmed=[self.confirm],
                 mean_key=self.filter.mean_key[None],
-                runtime=[f"torch on {self.examine.device}"],
+                runtime=[f"torch on {self.ask.device}"],
                 versions=[versions()],
             )
         }
-
-
-def agree(tables: list[pa.Table], right: list[pa.Table]) -> bool:
-    return all(
-        is_close(table[name].to_numpy(), other[name].to_numpy(), DEVICE_TOLERANCE)
-        for table, other in zip(tables, right, strict=True)
-        for name in other.column_names
-    )

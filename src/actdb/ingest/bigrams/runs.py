@@ -2,12 +2,13 @@
 
 import json
 import os
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from actdb.advice import command
 from actdb.errors import UserError
 from actdb.index.bigrams_publishing import Holdings, holdings, publish_run
-from actdb.index.connection import index_path
+from actdb.index.connection import FORMAT_VERSION, index_path
 from actdb.index.lock import exclusive
 from actdb.index.writing import writing
 from actdb.ingest import runner
@@ -16,6 +17,9 @@ from actdb.ingest.bigrams.settings import BigramSettings, check_range, checked_n
 from actdb.ingest.bigrams.tables import files_by_table
 from actdb.ingest.parts import Parts
 from actdb.messages import counted, say
+
+if TYPE_CHECKING:
+    from actdb.ingest.bigrams.run_work import RunWork
 
 # First tokens are always batched in the same blocks, so a resumed run rounds exactly as an unbroken one does.
 BLOCK = 1024
@@ -30,7 +34,7 @@ def ingest_bigrams(
     device: str = "auto",
     db: str | os.PathLike[str] | None = None,
 ) -> str:
-    """Filter every pair of a model's tokens, confirm the candidates, and store them. Returns the run's name."""
+    """Do what `actdb ingest bigrams` does, and return the run's name."""
     path = index_path(db)
     with exclusive(path):
         wanted = (settings or BigramSettings()).completed()
@@ -42,29 +46,35 @@ def ingest_bigrams(
         name = default_run_name(wanted) if run is None else checked_name(run, "--run")
         held = holdings(path)
         items = items_to_do(checkpoint, wanted, held)
-        parts = Parts(path, f"run {name}", [wanted, confirm, checkpoint.weights_sha256, BLOCK])
+        parts = Parts(path, f"run {name}", [wanted, confirm, checkpoint.weights_sha256, BLOCK, FORMAT_VERSION])
         if is_done(name, wanted, confirm, held):
             parts.discard_own()
             say(f"Run {name} is already in {path.name}.")
             return name
 
-        def start() -> runner.Work:
+        @cache
+        def start() -> "RunWork":
             say(f"Loading {checkpoint.name}.")
             from actdb.ingest.bigrams.run_work import RunWork
 
             return RunWork(checkpoint, wanted, confirm, device, BLOCK)
 
-        description = "Filtering and confirming" if confirm else "Filtering"
-        done = runner.run(runner.Job(description, "steps", items, start, 1, BLOCKS_IN_A_PART), parts)
+        description = "Filtering and running the model" if confirm else "Filtering"
+        files = files_by_table(runner.run(runner.Job(description, "steps", items, start, 1, BLOCKS_IN_A_PART), parts))
+        if confirm:
+            say("Completing names.")
+            files |= files_by_table([parts.save(["names"], start().names(files))])
+        start.cache_clear()  # Publishing needs the model's memory.
         with writing(path, create=True) as connection:
-            candidates = publish_run(connection, name, wanted, files_by_table(done))
+            candidates, expected = publish_run(connection, name, wanted, files)
         parts.discard()
-    say(f"Run {name} is in {path.name}, with {counted(candidates, 'candidate pair')}.")
+    also = f" and {counted(expected, 'pair')} that the whole model expects" if confirm else ""
+    say(f"Run {name} is in {path.name}, with {counted(candidates, 'candidate pair')}{also}.")
     return name
 
 
 def is_done(name: str, wanted: dict[str, Any], confirm: bool, held: Holdings) -> bool:
-    """Other settings under the same name are refused. An unconfirmed run is made again when confirmation is wanted."""
+    """Other settings under the same name are refused. A run that lacks what is wanted is made again."""
     for run in held.runs:
         if run["name"] == name:
             had = json.loads(run["settings"])
@@ -73,7 +83,7 @@ def is_done(name: str, wanted: dict[str, Any], confirm: bool, held: Holdings) ->
                     f"Run {name} was made with other settings ({', '.join(changes)}). "
                     f"Name this one with --run, or remove that one with {command('drop', 'run', name)}."
                 )
-            return run["is_confirmed"] or not confirm
+            return run["expected_pairs"] is not None or not confirm
     return False
 
 

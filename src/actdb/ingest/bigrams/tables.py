@@ -26,7 +26,7 @@ def table(**columns: Any) -> bytes:
 def column(values: Any) -> pa.Array:
     if not hasattr(values, "numpy"):
         return pa.array(values)
-    flat = pa.array(values.reshape(-1).numpy())
+    flat = pa.array(values.reshape(-1).numpy(), from_pandas=True)  # NaN becomes NULL.
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
 

@@ -3,7 +3,7 @@
 The model's own cache would be copied for every token of a batch. `LanguageModel` checks this step against the model.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -12,15 +12,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    **dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], partial(functional.gelu, approximate="tanh")),
-    "gelu": functional.gelu,
-    "relu": functional.relu,
+# Each nonlinearity, and oneDNN's name and algorithm for it.
+Activation = tuple[Callable[[Tensor], Tensor], str, str]
+TANH_GELU: Activation = partial(functional.gelu, approximate="tanh"), "gelu", "tanh"
+ACTIVATIONS: dict[str, Activation] = {
+    **dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], TANH_GELU),
+    "gelu": (functional.gelu, "gelu", "none"),
+    "relu": (functional.relu, "relu", ""),
 }
-LARGE_BATCH = 64
-LOGITS_AT_ONCE = 4096
+IDENTITY: Activation = (lambda x: x), "none", ""
+LARGE_BATCH = 4
+ROWS_OF_LOGITS = 128  # More would not stay in the cache.
 
-# One layer's keys and values, each [token, head, d_head].
+# One layer's keys and values. A context's are [place, head, d_head], and a batch's own are [row, place, head, d_head].
 Memory = tuple[Tensor, Tensor]
 
 
@@ -29,11 +33,12 @@ class Linear:
     weight: Tensor  # [in, out]
     bias: Tensor
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, activation: Activation = IDENTITY) -> Tensor:
+        function, name, algorithm = activation
         if len(x) >= LARGE_BATCH and x.is_cpu and torch.backends.mkldnn.is_available():
             # oneDNN, as torch.compile calls it: twice the speed of torch's default library on AMD processors.
-            return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
-        return torch.addmm(self.bias, x, self.weight)
+            return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, name, [], algorithm)
+        return function(torch.addmm(self.bias, x, self.weight))
 
     @cached_property
     def packed(self) -> Tensor:
@@ -81,19 +86,24 @@ class Block:
         query, key, value = (part(x).unflatten(1, (self.heads, -1)) for part in (self.query, self.key, self.value))
         return query.mul_(self.score_scale), key, value
 
-    def step(self, residual: Tensor, context: Memory) -> tuple[Tensor, Memory]:
+    def step(self, residual: Tensor, context: Memory, earlier: Memory | None) -> tuple[Tensor, Memory]:
         query, key, value = self.project(residual)
-        mixed, _ = attend(query, (key, value), context)
+        own = key[:, None], value[:, None]
+        if earlier:
+            own = torch.cat([earlier[0], own[0]], 1), torch.cat([earlier[1], own[1]], 1)
+        mixed, _ = attend(query, own, context)
         residual = self.output(mixed.flatten(1)).add_(residual)
-        return self.mlp_out(self.activation(self.mlp_in(self.second_norm(residual)))).add_(residual), (key, value)
+        return self.mlp_out(self.mlp_in(self.second_norm(residual), self.activation)).add_(residual), own
 
 
 def attend(query: Tensor, own: Memory, context: Memory) -> tuple[Tensor, Tensor]:
-    """Each token attends to the context and to itself. Returns the mixed values, and the scores behind the mix."""
-    scores = torch.cat([torch.einsum("nhd,chd->nhc", query, context[0]), (query * own[0]).sum(2, keepdim=True)], 2)
-    pattern = scores.softmax(2)
-    from_context = torch.einsum("nhc,chd->nhd", pattern[..., :-1], context[1])
-    return (pattern[..., -1:] * own[1]).add_(from_context), scores
+    """Each row attends to the context and to its own tokens. Returns the mixed values, and their scores."""
+    scores = torch.cat([torch.einsum("nhd,chd->nhc", query, context[0]), (query[:, None] * own[0]).sum(3).mT], 2)
+    on_context, on_own = scores.softmax(2).split([len(context[0]), own[0].shape[1]], 2)
+    mixed = torch.einsum("nhc,chd->nhd", on_context, context[1]).contiguous()
+    for share, values in zip(on_own.unbind(2), own[1].unbind(1), strict=True):
+        mixed.addcmul_(share[..., None], values)
+    return mixed, scores
 
 
 def norm(part: Any, config: Any, device: torch.device) -> Norm:
@@ -109,19 +119,19 @@ class Transformer:
         self.blocks = [Block(block, config, layer, device) for layer, block in enumerate(bridge.blocks)]
         self.final_norm = norm(bridge.ln_final, config, device)
         self.unembed = Linear(bridge.W_U.to(device), bridge.b_U.to(device))
-        self.unembed_slices = [
-            Linear(*pair)
-            for pair in zip(
-                self.unembed.weight.split(LOGITS_AT_ONCE, 1), self.unembed.bias.split(LOGITS_AT_ONCE), strict=True
-            )
-        ]
 
-    def step(self, tokens: Tensor, context: list[Memory]) -> tuple[Tensor, list[Memory]]:
-        """What the unembedding reads after each token, and the tokens' own keys and values in every layer."""
-        residual = self.embeddings[tokens] + self.positions[len(context[0][0])]
+    def step(
+        self, tokens: Tensor, context: list[Memory], earlier: list[Memory] | None = None
+    ) -> tuple[Tensor, list[Memory]]:
+        """What the unembedding reads after each token, and each row's own keys and values in every layer.
+
+        `earlier` is what the step before returned, for rows that have tokens of their own after the context.
+        """
+        place = len(context[0][0]) + (earlier[0][0].shape[1] if earlier else 0)
+        residual = self.embeddings[tokens] + self.positions[place]
         memories = []
-        for block, layer_context in zip(self.blocks, context, strict=True):
-            residual, memory = block.step(residual, layer_context)
+        for layer, block in enumerate(self.blocks):
+            residual, memory = block.step(residual, context[layer], earlier[layer] if earlier else None)
             memories.append(memory)
         return self.final_norm(residual), memories
 
@@ -133,11 +143,19 @@ class Transformer:
         for token in tokens:
             _, memories = self.step(torch.tensor([token], device=self.device), context)
             context = [
-                (torch.cat([keys, key]), torch.cat([values, value]))
+                (torch.cat([keys, key[0]]), torch.cat([values, value[0]]))
                 for (keys, values), (key, value) in zip(context, memories, strict=True)
             ]
         return context
 
-    def log_normaliser(self, final: Tensor) -> Tensor:
-        """What to take from a logit to get a log-probability. All the logits at once would not stay in cache."""
-        return torch.stack([part(final).logsumexp(1) for part in self.unembed_slices]).logsumexp(0)
+    def logprobs(self, final: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """For some rows at a time: which they are, and the log-probability of every next token."""
+        for start in range(0, len(final), ROWS_OF_LOGITS):
+            rows = slice(start, start + ROWS_OF_LOGITS)
+            logits = self.unembed(final[rows])
+            yield rows, torch.log_softmax(logits, 1, out=logits)
+
+    def after(self, context: list[int]) -> Tensor:
+        """The log-probability of every token after a context."""
+        final, _ = self.step(torch.tensor(context[-1:], device=self.device), self.read(context[:-1]))
+        return self.unembed(final)[0].log_softmax(0)

@@ -1,9 +1,10 @@
--- What completes a token: its confirmed pairs by logprob, then every other second token by margin.
+-- What completes a token: the pairs that the whole model expects, by logprob, then every other second token by margin.
 --
--- failed_test says why the filter rejected a pair, and is NULL for a candidate.
--- @param first VARCHAR: the first token, with its leading space, such as ' Golden'
+-- The columns, with both verdicts, are those of explain_bigram.
+-- @param first VARCHAR: the first token or word, such as ' Golden'
 -- @param k BIGINT = 20: how many pairs; NULL for all
 -- @param shape VARCHAR = 'any': the second token starts with a space ('spaced'), with a space and a capital ('capitalised'), or anyhow ('any')
 -- @param neuron BIGINT = NULL: any layer-0 neuron, whose terms are shown; the run's first if NULL
 -- @param run VARCHAR = NULL: the run; the default or only one if NULL
-FROM _actdb_store.partners('first', "first", shape, k, neuron, run)
+-- @param exact BOOLEAN = false: take the text as exactly these tokens, and try no other spelling
+FROM _actdb_store.partners('first', "first", shape, k, neuron, exact, run)

@@ -1,5 +1,6 @@
--- The pairs of tokens that the model knows: they pass the filter, drive the neuron, and the whole model expects them.
+-- The pairs that the study's circuit in layer 0 notices, and that the whole model then confirms.
 --
+-- These are a small part of what the model knows: known_names lists the rest too.
 -- Strongest contribution first. With confirmed_only := false this is the study's own list, which layer 0 alone decides.
 -- With several neurons, each term and the activation are their mean. A threshold of NULL is no threshold.
 -- @param min_contribution DOUBLE = 4: keep pairs whose contribution is above this

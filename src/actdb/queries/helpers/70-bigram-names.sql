@@ -2,6 +2,11 @@
 
 CREATE OR REPLACE MACRO _actdb_store.confirming_logprob() AS -6.5;
 
+CREATE OR REPLACE MACRO _actdb_store.listing_contribution() AS 4;
+
+-- `a` and `b` are the rows of token_priors for the first token and the second.
+CREATE OR REPLACE MACRO _actdb_store.lift(logprob, a, b) AS logprob - if(a.is_capitalised, b.usual_after_capital, b.usual_after_other);
+
 CREATE OR REPLACE MACRO _actdb_store.shown_pair(first_text, second_text) AS
     replace(first_text, ' ', '␣') || ' ' || replace(second_text, ' ', '␣');
 
@@ -28,18 +33,3 @@ CREATE OR REPLACE MACRO _actdb_store.check_phrase_list(phrase_list) AS
 
 CREATE OR REPLACE MACRO _actdb_store.check_neuron(neuron, model_neurons) AS CASE WHEN neuron < 0 OR neuron >= model_neurons
     THEN error(concat('Unknown neuron ', neuron, '. Layer 0 has neurons 0 to ', model_neurons - 1, '.')) ELSE 1 END;
-
--- One row. The token may be written as in the tokens view, or as it is. There are too many tokens for a constant, so
--- the error is raised here, in a value that the caller must join on and the optimiser therefore cannot drop.
-CREATE OR REPLACE MACRO _actdb_store.token_named(given, run) AS TABLE
-SELECT CASE WHEN found.token_id IS NULL AND _actdb_store.check_run(run) = 1 THEN error(concat(
-    '''', given, ''' is not one token of this model. ',
-    coalesce('Did you mean ''' || found.near || '''?', 'Spaces and letter case count; the tokens view lists every token.')
-)) ELSE found.token_id END AS token_id
-FROM (
-    SELECT
-        coalesce(min(t.token_id) FILTER (t.text = replace(given, '␣', ' ')), min(t.token_id) FILTER (t.bytes = encode(given))) AS token_id,
-        arg_min(t.text, t.token_id) FILTER (lower(trim(t.text)) = lower(trim(given))) AS near
-    FROM _actdb_store.tokens t
-    WHERE t.model_id = _actdb_store.find_run(run).model_id
-) found;

@@ -77,7 +77,35 @@ LIMIT k;
 CREATE OR REPLACE MACRO _actdb_store.score_above(query, key, other_key) AS
     list_inner_product(query, key) - list_inner_product(query, other_key);
 
--- The columns of `bigrams`, worked out from the factors, for each first_id, second_id and neuron of the named table.
+-- Why the filter rejected a pair, or NULL for a candidate. Whether it is stored decides, since the terms are rounded.
+CREATE OR REPLACE MACRO _actdb_store.failed_test(r, is_stored, first_id, second_id, margin, self_margin) AS CASE
+    WHEN is_stored THEN NULL
+    WHEN greatest(first_id, second_id) >= (r).vocab THEN 'vocab'
+    WHEN margin <= (r).margin AND self_margin <= 0 THEN 'margin and self_margin'
+    WHEN margin - (r).margin < self_margin THEN 'margin'
+    ELSE 'self_margin'
+END;
+
+CREATE OR REPLACE MACRO _actdb_store.circuit_verdict(failed_test, contribution, min_contribution) AS CASE
+    WHEN failed_test = 'vocab' THEN 'not examined'
+    WHEN failed_test IS NOT NULL THEN 'fails ' || failed_test
+    WHEN contribution <= min_contribution THEN 'fails contribution'
+    ELSE 'noticed'
+END;
+
+-- For a message: how to have the whole model examine a first token.
+CREATE OR REPLACE MACRO _actdb_store.examining_advice(r, first_id) AS CASE
+    WHEN first_id >= (r).vocab THEN concat(
+        'Run ', (r).name, ' holds only the first ', (r).vocab, ' tokens. Make one of them all with ',
+        regexp_replace(_actdb_store.run_command(r, (r).neurons, (r).margin, NULL), ' --vocab \d+', ''), '.'
+    )
+    ELSE concat(
+        'Run ', (r).name, ' did not run the whole model on every first token. Fill that in with ',
+        _actdb_store.run_command(r, (r).neurons, (r).margin, (r).name), '.'
+    )
+END;
+
+-- The columns of `bigrams` and both verdicts, for each first_id, second_id and neuron of the named table.
 CREATE OR REPLACE MACRO _actdb_store.explained(wanted, r) AS TABLE
 WITH asked AS MATERIALIZED (FROM query_table(wanted)),
 terms AS (
@@ -104,59 +132,73 @@ stored AS (
 SELECT
     (r).name AS run, t.first_id, t.second_id, a.text || b.text AS text, _actdb_store.shown_pair(a.text, b.text) AS tokens,
     t.margin, t.self_margin, t.neuron, t.head_term, t.direct_term, t.head_term + t.direct_term AS contribution,
-    s.activations[t.neuron] AS activation, s.logprob, s.logprob > _actdb_store.confirming_logprob() AS confirmed,
+    s.activations[t.neuron] AS activation, coalesce(s.logprob, e.logprob) AS logprob,
+    s.logprob > _actdb_store.confirming_logprob() AS confirmed,
+    _actdb_store.failed_test(r, s.first_id IS NOT NULL, t.first_id, t.second_id, t.margin, t.self_margin) AS failed_test,
+    _actdb_store.lift(coalesce(s.logprob, e.logprob), p, q) AS lift,
     CASE
-        WHEN s.first_id IS NOT NULL THEN NULL
-        WHEN greatest(t.first_id, t.second_id) >= (r).vocab THEN 'vocab'
-        WHEN t.margin <= (r).margin AND t.self_margin <= 0 THEN 'margin and self_margin'
-        WHEN t.margin - (r).margin < t.self_margin THEN 'margin'  -- Also right for a pair that failed by a rounding error.
-        ELSE 'self_margin'
-    END AS failed_test
+        WHEN coalesce(s.logprob, e.logprob) > _actdb_store.confirming_logprob() THEN 'expected'
+        WHEN s.logprob IS NOT NULL OR ((r).is_examined AND t.first_id < (r).vocab) THEN 'below the stored cut'
+        ELSE 'not examined'
+    END AS model_verdict,
+    _actdb_store.circuit_verdict(failed_test, contribution, _actdb_store.listing_contribution()) AS circuit_verdict,
+    CASE WHEN 'not examined' IN (model_verdict, circuit_verdict)
+        THEN _actdb_store.examining_advice(r, greatest(t.first_id, t.second_id))
+    END AS advice
 FROM terms t
 JOIN _actdb_store.tokens a ON a.model_id = (r).model_id AND a.token_id = t.first_id
 JOIN _actdb_store.tokens b ON b.model_id = (r).model_id AND b.token_id = t.second_id
-LEFT JOIN stored s ON s.first_id = t.first_id AND s.second_id = t.second_id;
+LEFT JOIN stored s ON s.first_id = t.first_id AND s.second_id = t.second_id
+LEFT JOIN _actdb_store.expected_pairs e ON e.run_id = (r).run_id AND e.first_id = t.first_id AND e.second_id = t.second_id
+LEFT JOIN _actdb_store.token_priors p ON p.run_id = (r).run_id AND p.token_id = t.first_id
+LEFT JOIN _actdb_store.token_priors q ON q.run_id = (r).run_id AND q.token_id = t.second_id;
 
--- The best k pairs of a run's vocabulary that have the token `given` in the place `side`, 'first' or 'second': the
--- confirmed ones by logprob, then the others by margin. When the first token is sought, its head term is added to the
+-- The best k pairs of a run that have the token `given` in the place `side`, 'first' or 'second': the
+-- expected ones by logprob, then the others by margin. When the first token is sought, its head term is added to the
 -- margin, which otherwise favours tokens too rare to have been trained.
-CREATE OR REPLACE MACRO _actdb_store.partners(side, given, shape, k, neuron, run) AS TABLE
+CREATE OR REPLACE MACRO _actdb_store.partners(side, given, shape, k, neuron, exact, run) AS TABLE
 WITH token AS MATERIALIZED (
-    SELECT f.token_id, f.query, f.key, u.mean_key, n.neuron AS chosen, n.head_reader
-    FROM _actdb_store.token_named(given, run) t
+    SELECT f.token_id, f.query, f.key, u.mean_key, n.neuron AS chosen, n.head_reader, t.spelling
+    FROM _actdb_store.tokens_named(given, NULL, 1, exact, run) t
     JOIN _actdb_store.runs u ON u.run_id = _actdb_store.find_run(run).run_id
-    JOIN _actdb_store.token_factors f ON f.circuit_id = u.circuit_id AND f.token_id = t.token_id
+    JOIN _actdb_store.token_factors f ON f.circuit_id = u.circuit_id AND f.token_id = t.first_id
     JOIN _actdb_store.neuron_factors n ON n.circuit_id = u.circuit_id AND n.neuron = coalesce(neuron, u.neurons[1])
 ),
 pairs AS (
     SELECT
         CASE side WHEN 'first' THEN t.token_id ELSE f.token_id END AS first_id,
         CASE side WHEN 'first' THEN f.token_id ELSE t.token_id END AS second_id,
-        t.chosen,
+        t.chosen, t.spelling,
         CASE side
             WHEN 'first' THEN _actdb_store.score_above(f.query, t.key, t.mean_key)
             ELSE _actdb_store.score_above(t.query, f.key, t.mean_key) + list_inner_product(f.value, t.head_reader)
         END AS strength
     FROM token t, _actdb_store.token_factors f
-    WHERE f.circuit_id = _actdb_store.find_run(run).circuit_id AND f.token_id < _actdb_store.find_run(run).vocab
+    WHERE f.circuit_id = _actdb_store.find_run(run).circuit_id
 ),
-confirmed_pairs AS (
+expected AS (
     SELECT c.first_id, c.second_id, c.logprob
-    FROM _actdb_store.candidates c
+    FROM (
+        -- A run from format 1 has only its candidates' logprobs.
+        SELECT run_id, first_id, second_id, logprob FROM _actdb_store.expected_pairs
+        UNION ALL
+        SELECT run_id, first_id, second_id, logprob FROM _actdb_store.candidates
+        WHERE NOT _actdb_store.find_run(run).is_examined AND candidates.neuron = _actdb_store.find_run(run).neurons[1]
+    ) c
     JOIN token t ON t.token_id = CASE side WHEN 'first' THEN c.first_id ELSE c.second_id END
-    WHERE c.run_id = _actdb_store.find_run(run).run_id AND c.neuron = _actdb_store.find_run(run).neurons[1]
-        AND c.logprob > _actdb_store.confirming_logprob()
+    WHERE c.run_id = _actdb_store.find_run(run).run_id AND c.logprob > _actdb_store.confirming_logprob()
 ),
 best AS MATERIALIZED (
-    SELECT p.first_id, p.second_id, p.chosen AS neuron, c.logprob, p.strength
+    SELECT p.first_id, p.second_id, p.chosen AS neuron, c.logprob, p.strength, p.spelling
     FROM pairs p
     JOIN _actdb_store.tokens_shaped(_actdb_store.find_run(run), shape) s
         ON s.token_id = CASE side WHEN 'first' THEN p.second_id ELSE p.first_id END
-    LEFT JOIN confirmed_pairs c ON c.first_id = p.first_id AND c.second_id = p.second_id
+    LEFT JOIN expected c ON c.first_id = p.first_id AND c.second_id = p.second_id
+    WHERE c.logprob IS NOT NULL OR s.token_id < _actdb_store.find_run(run).vocab
     ORDER BY c.logprob DESC NULLS LAST, p.strength DESC, p.first_id, p.second_id
     LIMIT k
 )
-SELECT e.*
+SELECT e.*, b.spelling
 FROM range(
     _actdb_store.check_run(run) * _actdb_store.check_count('k', k) * _actdb_store.check_shape(shape)
     * _actdb_store.check_neuron(neuron, _actdb_store.find_run(run).model_neurons)
