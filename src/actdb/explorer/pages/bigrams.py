@@ -1,4 +1,4 @@
-"""A run's pairs, confirmed beside false, or the breakdown of one pair."""
+"""A run's known names, the circuit's pairs with confirmed beside false, or the breakdown of one pair."""
 
 from actdb.errors import UserError, nearest
 from actdb.explorer.panels import Args, Context, Panel, argument, choice, count, fetch, fetch_all
@@ -21,15 +21,47 @@ def page(connection: Connection, args: Args) -> Context:
         raise UserError(f"Unknown run {name!r}. Nearest: {nearest(name, named)}.")
     run = named[name]
     neuron = argument(args, "neuron", "BIGINT", run["neurons"][0])
-    shared = {"runs": runs, "run": run, "neuron": neuron, "min_logprob": MIN_LOGPROB}
+    shared = {
+        "runs": runs,
+        "run": run,
+        "neuron": neuron,
+        "min_logprob": MIN_LOGPROB,
+        "min_contribution": MIN_CONTRIBUTION,
+    }
     if args.get("phrase", "").strip() or args.get("first") or args.get("second"):
         return shared | {"template": "pair.html"} | breakdown(connection, args, name, neuron)
+    if choice(args, "list", "circuit", "names") == "names":
+        return shared | {"template": "names.html"} | names(connection, args, name)
     return shared | lists(connection, args, run, neuron)
 
 
+def searched(args: Args, column: str) -> list[str]:
+    search = " ".join(args.get("search", "").replace("␣", " ").split())
+    return [f"contains(lower(strip_accents({column})), lower(strip_accents({as_sql(search)})))"] if search else []
+
+
+def one_page(rows: str, tests: list[str], order: str, args: Args) -> str:
+    where = f"\nWHERE {' AND '.join(tests)}" if tests else ""
+    skipped = (count(args, "page", 1, 10**6) - 1) * PAIRS_ON_PAGE
+    offset = f" OFFSET {skipped}" if skipped else ""
+    return (
+        f"SELECT *, count(*) OVER () AS total\n{rows}{where}\n"
+        f"ORDER BY {order} DESC, first_id, second_id LIMIT {PAIRS_ON_PAGE}{offset}"
+    )
+
+
+def paging(args: Args, *panels: Panel) -> Context:
+    most = max((panel.rows[0]["total"] for panel in panels if panel.rows), default=0)
+    return {"page": count(args, "page", 1, 10**6), "pages": -(-most // PAIRS_ON_PAGE)}
+
+
+def names(connection: Connection, args: Args, run: str) -> Context:
+    listed = one_page(call("known_names", run=run), searched(args, "name"), "familiarity", args)
+    panels = fetch_all(connection, names=listed, coverage=call("circuit_coverage", run=run))
+    return panels | paging(args, panels["names"])
+
+
 def lists(connection: Connection, args: Args, run: Row, neuron: int) -> Context:
-    number = count(args, "page", 1, 10**6)
-    search = args.get("search", "").replace("␣", " ").strip()
     cut = argument(args, "min_logprob", "DOUBLE", MIN_LOGPROB)
     limits = {
         "min_contribution": argument(args, "min_contribution", "DOUBLE", MIN_CONTRIBUTION),
@@ -38,16 +70,11 @@ def lists(connection: Connection, args: Args, run: Row, neuron: int) -> Context:
         "run": run["run"],
     }
     least_margin = argument(args, "min_margin", "DOUBLE", run["margin"])
-    tests = [f"contains(lower(text), lower({as_sql(search)}))"] if search else []
+    tests = searched(args, "text")
     tests += [f"margin > {as_sql(least_margin)}"] if least_margin > run["margin"] else []
 
     def listing(query: str, **more: object) -> str:
-        where = f"\nWHERE {' AND '.join(tests)}" if tests else ""
-        offset = f" OFFSET {(number - 1) * PAIRS_ON_PAGE}" if number > 1 else ""
-        return (
-            f"SELECT *, count(*) OVER () AS total\n{call(query, **limits, **more)}{where}\n"
-            f"ORDER BY contribution DESC, first_id, second_id LIMIT {PAIRS_ON_PAGE}{offset}"
-        )
+        return one_page(call(query, **limits, **more), tests, "contribution", args)
 
     if run["is_confirmed"]:
         statements = {
@@ -57,34 +84,40 @@ def lists(connection: Connection, args: Args, run: Row, neuron: int) -> Context:
     else:
         statements = {"known": listing("known_bigrams", confirmed_only=False)}
     panels = fetch_all(connection, **statements)
-    most = max((panel.rows[0]["total"] for panel in panels.values() if panel.rows), default=0)
     settings = limits | {"min_logprob": cut, "min_margin": least_margin}
-    return panels | {
-        "settings": settings,
-        "page": number,
-        "pages": -(-most // PAIRS_ON_PAGE),
-        "scale": scale(*panels.values()),
-    }
+    return panels | paging(args, *panels.values()) | {"settings": settings, "scale": scale(*panels.values())}
 
 
 def breakdown(connection: Connection, args: Args, run: str, neuron: int) -> Context:
-    first, second, readings = args.get("first"), args.get("second"), Panel("")
-    if not (first or second):
-        readings = fetch(connection, call("phrase_tokens", args["phrase"].rstrip(), run=run))
+    typed, readings = [args[side] for side in ("first", "second") if args.get(side)], Panel("")
+    is_pair, exact = len(typed) == 2, bool(args.get("exact"))
+    if not typed:
+        typed = [args["phrase"].rstrip()]
+        readings = fetch(connection, call("phrase_tokens", *typed, run=run))
         if not readings.required():
             return {"readings": readings}
-        first, second = readings.rows[0]["first"], readings.rows[0]["second"]
-    is_pair = bool(first and second)
-    common = {"k": NEIGHBOURS, "neuron": neuron, "run": run}
+        is_pair = readings.rows[0]["second"] is not None
+    common = {"neuron": neuron, "run": run}
+    as_typed = common | ({"exact": True} if exact else {})
+    if is_pair:
+        lead = fetch(connection, call("explain_bigram", *typed, **as_typed))
+    else:
+        lead = fetch(connection, call("bigram_completions", *typed, k=NEIGHBOURS, **as_typed))
+    shared = {"readings": readings, "is_pair": is_pair, "lead": lead, "first": typed[0], "second": typed[-1]}
+    if not lead.rows:
+        return shared
+    # The other panels are about the tokens that the first one chose.
+    first, second = (token.replace("␣", " ") for token in lead.rows[0]["tokens"].split(" "))
+    second = second if is_pair else first
+    chosen = {"k": NEIGHBOURS, "exact": True}
     panels = fetch_all(
         connection,
-        pair=call("explain_bigram", first, second, neuron=neuron, run=run) if is_pair else None,
-        neurons=call("bigram_neurons", first, second, k=NEIGHBOURS, run=run) if is_pair else None,
-        completions=call("bigram_completions", first or second, **common),
-        predecessors=call("bigram_predecessors", second or first, **common),
+        neurons=call("bigram_neurons", first, second, **chosen, run=run) if is_pair else None,
+        completions=call("bigram_completions", first, **chosen, **common) if is_pair else None,
+        predecessors=call("bigram_predecessors", second, **chosen, **common),
     )
-    tokens = {"first": (first or second or "").replace("␣", " "), "second": (second or first or "").replace("␣", " ")}
-    return panels | tokens | {"readings": readings, "is_pair": is_pair, "scale": scale(*panels.values())}
+    panels |= {"pair" if is_pair else "completions": lead}
+    return shared | panels | {"first": first, "second": second, "scale": scale(*panels.values())}
 
 
 def scale(*panels: Panel) -> tuple[float, float]:

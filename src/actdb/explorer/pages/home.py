@@ -7,6 +7,7 @@ from actdb.index.shown_sql import call
 from actdb.render.tiles import Row
 
 STARTERS = 6
+PAIRS = 14
 
 
 def page(connection: Connection, args: Args) -> Context:
@@ -17,14 +18,16 @@ def page(connection: Connection, args: Args) -> Context:
     panels = fetch_all(
         connection,
         starters=most_selective(start) if start else None,
-        pairs=call(
-            "known_bigrams", shape="capitalised", confirmed_only=runs[0]["is_confirmed"], k=14, run=runs[0]["run"]
-        )
-        if runs
-        else None,
+        pairs=some_pairs(runs[0]) if runs else None,
     )
     crops = start and add_crops(connection, panels["starters"].rows, start["scan"], [start["layer"]], size=96)
     return held | panels | {"start": start, "crops": crops}
+
+
+def some_pairs(run: Row) -> str:
+    if run["expected_pairs"] is not None:
+        return call("known_names", k=PAIRS, run=run["run"])
+    return call("known_bigrams", shape="capitalised", confirmed_only=run["is_confirmed"], k=PAIRS, run=run["run"])
 
 
 def most_selective(layer: Row) -> str:

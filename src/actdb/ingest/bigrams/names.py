@@ -16,7 +16,9 @@ from actdb.queries.catalog import built_in_queries
 
 # Many names follow an article, and are rare after the run's own context.
 SECOND_CONTEXT = "Yesterday, according to the"
-SECOND_CONTEXT_GAIN = 2.5  # The most that it is expected to add to a pair's familiarity. Rarer pairs are not tried.
+# A pair that is further than this below min_familiarity in the first context is not tried in the second. Those that it
+# would rescue are often plain nouns, such as ' Local Politics'.
+SECOND_CONTEXT_GAIN = 2.5
 NAMES_AT_ONCE = 512
 WORD = re.compile(rb" [A-Z][a-z]+")
 

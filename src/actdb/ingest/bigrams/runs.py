@@ -1,5 +1,6 @@
 """`actdb ingest bigrams`: what is left to do, doing it part by part, and publishing it."""
 
+import gc
 import json
 import os
 from functools import cache
@@ -64,7 +65,9 @@ def ingest_bigrams(
         if confirm:
             say("Completing names.")
             files |= files_by_table([parts.save(["names"], start().names(files))])
-        start.cache_clear()  # Publishing needs the model's memory.
+        # Publishing needs the model's memory.
+        start.cache_clear()
+        gc.collect()
         with writing(path, create=True) as connection:
             candidates, expected = publish_run(connection, name, wanted, files)
         parts.discard()

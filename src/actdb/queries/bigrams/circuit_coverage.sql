@@ -5,7 +5,7 @@
 -- @param min_contribution DOUBLE = 4: a candidate is noticed if its contribution is above this
 -- @param min_logprob DOUBLE = -6.5: keep pairs whose logprob is above this, which cannot be lower
 -- @param min_lift DOUBLE = 4: keep pairs whose lift is above this
--- @param min_familiarity DOUBLE = -16.1: keep pairs whose familiarity is above this
+-- @param min_familiarity DOUBLE = -16.3: keep pairs whose familiarity is above this
 -- @param min_ending DOUBLE = -0.8: keep pairs whose ending is above this, or that were not completed
 -- @param max_inside DOUBLE = 0.8: keep pairs whose inside_share is below this
 -- @param run VARCHAR = NULL: the run; the default or only one if NULL
