@@ -1,6 +1,7 @@
-# The first of these that is there and has wheels for every library, unless PYTHON names one.
-PYTHONS := python3 python3.14 python3.13 python3.12 python3.11
-SUITABLE := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14))'
+# ONNX Runtime has no build for a later Python than this yet.
+VERSION := $(shell read version < "$(dir $(firstword $(MAKEFILE_LIST))).python-version"; echo $$version)
+PYTHONS := python$(VERSION) python3
+SUITABLE := -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))'
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
@@ -30,8 +31,8 @@ venv:
 		for python in $(or $(PYTHON),$(PYTHONS)); do \
 			if "$$python" $(SUITABLE) 2>/dev/null; then exec "$$python" -m venv --clear .venv; fi; \
 		done; \
-		echo "actdb needs Python 3.11 to 3.14, and found none among: $(or $(PYTHON),$(PYTHONS))." >&2; \
-		echo "Install one, or name it: make PYTHON=/path/to/python3.12" >&2; \
+		echo "actdb needs Python $(VERSION), and found none among: $(or $(PYTHON),$(PYTHONS))." >&2; \
+		echo "Install one, or name it: make PYTHON=/path/to/python$(VERSION)" >&2; \
 		exit 1; \
 	}
 

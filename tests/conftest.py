@@ -12,6 +12,9 @@ from actdb.ingest.bigrams.checkpoint import find_checkpoint
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 OFFLINE = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 
+# Tests run side by side, and a torch thread that spins while it waits takes the core that its partner needs.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -78,7 +78,7 @@ def test_make_takes_no_python_that_is_too_old(tmp_path):
         old.chmod(0o755)
     arguments = [shutil.which("make"), "-f", ROOT / "Makefile", "venv"]
     options = {"cwd": tmp_path, "env": {"PATH": str(tmp_path / "bin")}, "capture_output": True, "text": True}
-    assert "needs Python 3.11 to 3.14" in subprocess.run(arguments, **options).stderr
-    (tmp_path / "bin" / "python3.12").symlink_to(Path(sys.executable).resolve())
+    assert "needs Python 3.14" in subprocess.run(arguments, **options).stderr
+    (tmp_path / "bin" / "python3.14").symlink_to(Path(sys.executable).resolve())
     assert subprocess.run(arguments, **options).returncode == 0
     subprocess.run([tmp_path / ".venv" / "bin" / "python", "-m", "pip", "--version"], check=True)

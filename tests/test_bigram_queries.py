@@ -35,18 +35,19 @@ def test_explain_bigram_equals_the_stored_rows(db):
     for stored in rows(db, "FROM bigrams ORDER BY hash(first_id, second_id, neuron) LIMIT 6"):
         pair = token(db, stored["first_id"]), token(db, stored["second_id"])
         [explained] = rows(db, "FROM explain_bigram(?, ?, neuron := ?)", *pair, stored["neuron"])
-        assert explained == stored | {term: pytest.approx(stored[term], abs=1e-4) for term in TERMS} | {
-            "failed_test": None
+        assert explained["failed_test"] is None
+        assert {name: explained[name] for name in stored} == stored | {
+            term: pytest.approx(stored[term], abs=1e-4) for term in TERMS
         }
 
 
 def test_explain_bigram_names_the_test_that_a_pair_failed(db):
-    pairs = rows(db, "FROM bigram_completions(' ab', k := NULL)")
+    pairs = rows(db, "FROM bigram_completions(' ab', k := NULL) WHERE second_id < 2000")
     assert len(pairs) == 2000
     for pair in pairs:
         failed = [test for test, limit in (("margin", 3), ("self_margin", 0)) if pair[test] <= limit]
         assert pair["failed_test"] == (" and ".join(failed) or None)
-        assert (pair["logprob"] is None) == bool(failed)
+        assert (pair["confirmed"] is None) == bool(failed)
     assert len({pair["failed_test"] for pair in pairs}) >= 3
     assert value(db, "SELECT failed_test FROM explain_bigram(?, ' ab')", token(db, 2001)) == "vocab"
 
@@ -60,12 +61,12 @@ def test_a_token_may_be_written_as_it_is_or_as_it_is_shown(db):
     ("query", "side", "strength"),
     [("bigram_completions", "first_id", "margin"), ("bigram_predecessors", "second_id", "margin + head_term")],
 )
-def test_partners_are_the_confirmed_by_logprob_then_the_rest_by_strength(query, side, strength, db):
+def test_partners_are_the_expected_by_logprob_then_the_rest_by_strength(query, side, strength, db):
     token_id = value(db, f"SELECT mode({side}) FROM bigrams WHERE confirmed")
     given, call = token(db, token_id), f"{PAIRS} {query}(?, k := ?, shape := 'any')"
-    confirmed = f"{PAIRS} bigrams WHERE {side} = ? AND confirmed AND neuron = 5 ORDER BY logprob DESC"
-    rest = f"{call} WHERE confirmed IS NOT true ORDER BY {strength} DESC LIMIT 5"
-    expected = rows(db, confirmed, token_id) + rows(db, rest, given, None)
+    likely = f"{PAIRS} expected_bigrams WHERE {side} = ? ORDER BY logprob DESC, first_id, second_id"
+    rest = f"{call} WHERE model_verdict <> 'expected' ORDER BY {strength} DESC LIMIT 5"
+    expected = rows(db, likely, token_id) + rows(db, rest, given, None)
     assert len(expected) > 5
     assert rows(db, call, given, len(expected)) == expected
 
@@ -133,7 +134,8 @@ def test_a_neurons_components_sum_to_its_separation(db):
     ("query", "message"),
     [
         ("explain_bigram(' abcdef', ' cd')", "' abcdef' is not one token"),
-        ("explain_bigram(' ab', 'cd ')", "Did you mean ' cd'?"),
+        ("explain_bigram(' ab', 'cd ', exact := true)", "'cd ' is not one token"),
+        ("explain_bigram('AB', 'cdefg')", "'cdefg' is not one token"),
         ("explain_bigram(NULL, ' cd')", "is not one token"),
         ("explain_bigram(' ab', ' cd', neuron := 128)", "neurons 0 to 127"),
         ("explain_bigram(' ab', ' cd', run := 'tinny')", "Unknown run 'tinny'. Nearest: tiny."),

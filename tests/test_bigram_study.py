@@ -55,13 +55,17 @@ def test_terms(first, second, terms, failed_test, db):
 def test_activations_and_logprobs(gpt2):
     import torch
 
-    from actdb.ingest.bigrams.confirmation import Confirmation
+    from actdb.ingest.bigrams.confirmation import Activations, Expectations
     from actdb.ingest.bigrams.model import LanguageModel
 
     model = LanguageModel(gpt2)
     pairs = torch.tensor([model.encode(text) for text in (" Wall Street", " Harry Potter", " Serge Bryant")])
-    confirmation = Confirmation(model.transformer, model.context_ids("He wrote about"), [2946], int(pairs.max()) + 1)
-    activations, logprobs = confirmation.confirm(*pairs.T)
+    context, tokens = model.context_ids("He wrote about"), len(model.vocabulary)
+    activations = Activations(model.transformer, context, tokens).of(*pairs.T, [2946])
+    first, second = pairs.T.contiguous()
+    logprobs = Expectations(model.transformer, context, tokens).examine(first, torch.empty(0, 0), first, second)[
+        "logprob"
+    ]
     assert activations.flatten().tolist() == pytest.approx([3.383, 3.488, 2.495], abs=1e-3)
     assert logprobs.tolist() == pytest.approx([-0.034, -0.766, -9.75], abs=6e-3)
 

@@ -10,8 +10,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from explorer_support import serving
 from PIL import Image
-from support import BIN, command, rows
+from support import BIN, command, rows, shell
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -71,6 +72,46 @@ def test_the_demo_finds_a_cat_unit_and_names_and_its_advice_works(demo, tmp_path
     sheets, advice = said.removeprefix("\nLook at:").split("Then try:")
     assert [Image.open(path).format for path in sheets.split()] == ["PNG"] * 4
     run_script(advice.partition("actdb serve")[0], tmp_path)
+
+
+def test_the_demo_knows_names_that_the_circuit_misses(demo):
+    listed = {row["text"]: row for row in shell(demo[0] / "demo.duckdb", "FROM known_names()")}
+    right = {" Barack Obama": -0.04, " New York": -0.69, " Albert Einstein": -0.61, " John Lennon": -2.76}
+    assert {text: listed[text]["logprob"] for text in right} == pytest.approx(right, abs=0.01)
+    assert (listed[" Barack Obama"]["found_by_circuit"], listed[" Hong Kong"]["found_by_circuit"]) == (False, True)
+    assert listed[" Clint East"]["name"] == " Clint Eastwood"
+    assert not {" Angeles Times", " John Smith", " Serge Bryant"} & set(listed)
+    assert rows(demo[0] / "demo.duckdb", "bigram_completions", first="Barack")[0]["text"] == " Barack Obama"
+
+
+@pytest.mark.parametrize(
+    ("typed", "tokens"),
+    [
+        (["taylor swift"], "␣Taylor ␣Swift"),
+        (["New", "York"], "␣New ␣York"),
+        (["  BARACK \u00a0 obama "], "␣Barack ␣Obama"),
+        (["Poke\u0301mon  Go"], "␣Pokémon ␣Go"),
+        (["clint eastwood"], "␣Clint ␣East"),
+    ],
+)
+def test_a_name_is_read_as_the_model_spells_it_and_says_so(typed, tokens, demo):
+    [row] = rows(demo[0] / "demo.duckdb", "explain_bigram", **dict(zip(["first", "second"], typed, strict=False)))
+    assert (row["tokens"], row["model_verdict"]) == (tokens, "expected")
+    assert "not as typed" in row["spelling"]
+
+
+def test_tokens_are_taken_as_given_and_the_page_gives_both_verdicts(demo):
+    db = demo[0] / "demo.duckdb"
+    [row] = rows(db, "explain_bigram", first=" Taylor", second=" swift")
+    assert (row["model_verdict"], row["spelling"]) == (
+        "below the stored cut",
+        "The model prefers ' Taylor' + ' Swift'.",
+    )
+    assert rows(db, "explain_bigram", first="New", second="York", exact=True)[0]["text"] == "NewYork"
+    with serving(db) as site:
+        page = site.get("/bigrams", phrase="barack obama").text
+        assert all(words in page for words in ("The model expects it.", "The circuit misses it.", "not as typed"))
+        assert "Clint Eastwood" in site.get("/bigrams", list="names", search="eastwood").text
 
 
 @pytest.fixture(scope="module")

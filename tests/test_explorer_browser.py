@@ -135,12 +135,14 @@ def test_sql_to_a_sheet_a_table_and_a_file_by_keyboard(tab, explored):
 
 def test_looking_up_a_bigram(tab, explored):
     [pair] = shell(
-        explored, "FROM bigrams WHERE neuron = 5 AND regexp_full_match(text, ' \\w\\w \\w\\w') ORDER BY text LIMIT 1"
+        explored,
+        "FROM bigrams WHERE neuron = 5 AND confirmed AND text ~ ' \\w\\w \\w\\w' ORDER BY text LIMIT 1",
     )
     tab.keyboard.press("/")
     tab.keyboard.type(pair["text"].strip() + "\n")
     expect(tab.locator("#pair")).to_contain_text(f"{pair['contribution']:.2f}".replace("-", "−"))
-    expect(tab.locator("#verdict")).to_contain_text("Confirmed" if pair["confirmed"] else "False")
+    expect(tab.locator("#model-verdict")).to_contain_text("expects it")
+    expect(tab.locator("#circuit-verdict")).to_contain_text("notices it" if pair["contribution"] > 4 else "misses it")
 
     tab.locator(".crumbs a").click()
     tab.get_by_label("Contribution above").fill("0")
@@ -177,6 +179,8 @@ def test_no_page_is_wider_than_a_phone(tab, site):
         "/unit?unit=4e:7",
         "/image?key=5",
         "/bigrams?min_contribution=0",
+        "/bigrams?list=names",
+        "/bigrams?phrase=ab+cd",
         "/sql?sql=FROM scans",
     ):
         open_page(tab, site.link.partition("/#")[0] + path)

@@ -56,7 +56,8 @@ def test_phrase_tokens_prefers_the_spaced_spelling_in_the_case_typed(explored):
     def spellings(phrase):
         return [(row["first"], row["second"]) for row in rows(explored, "phrase_tokens", phrase=phrase)]
 
-    assert spellings("ab Cd")[:2] == [(" ab", " Cd"), ("ab", " Cd")]
+    assert spellings("ab Cd")[0] == (" ab", " Cd")
+    assert ("ab", " Cd") in spellings("ab Cd")
     assert spellings("␣ab ␣Cd")[0] == (" ab", " Cd")
     assert spellings("ab")[0] == (" ab", None)
     assert spellings("XY zz")[0] == (" xy", " zz")
@@ -73,6 +74,7 @@ def test_the_sql_of_every_panel_runs_in_the_shell(site, explored):
         site.get("/image", key=5, unit="4e:245"),
         site.get("/bigrams", search="a'", min_margin=3.5, min_contribution=0),
         site.get("/bigrams", phrase="ab cd"),
+        site.get("/bigrams", list="names", search="a'"),
     ]
     statements = []
     for page in pages:

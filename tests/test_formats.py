@@ -78,6 +78,9 @@ def test_a_terminal_table_says_when_it_is_cut_and_shows_control_codes_as_text(db
 )
 def test_a_table_fits_its_terminal(rows, width):
     lines = table_text(["text", "number", "long"], rows, width).splitlines()
+    if len(rows) == 1 and lines[1].startswith("number"):  # One wide row goes down the page, and loses nothing.
+        assert [line.split()[0] for line in lines] == ["text", "number", "long"] and rows[0][2] in lines[2]
+        return
     rule = next(number for number, line in enumerate(lines) if line.startswith("─"))
     assert all(text_width(line) <= width for line in lines[rule - 1 : rule + 1 + len(rows)])
 

@@ -121,12 +121,13 @@ def test_info_says_that_the_weights_are_not_inception5h_and_that_pictures_are_in
     assert hashlib.sha256(weights.read_bytes()).hexdigest() in info
 
 
-def test_a_pth_never_runs_its_pickled_code(small_photos, tmp_path):
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_pth_never_runs_its_pickled_code(is_zip, small_photos, tmp_path):
     class Touch:
         def __reduce__(self):
             return (tmp_path / "ran").touch, ()
 
-    torch.save({"weight": Touch()}, tmp_path / "code.pth")
+    torch.save({"weight": Touch()}, tmp_path / "code.pth", _use_new_zipfile_serialization=is_zip)
     with pytest.raises(actdb.UserError, match="pickled code"):
         actdb.ingest_images(small_photos, weights=tmp_path / "code.pth", db=tmp_path / "index.duckdb")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["code.pth", "photos"]

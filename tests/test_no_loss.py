@@ -74,7 +74,7 @@ def test_a_renamed_picture_is_one_image_and_keeps_its_labels(db, tmp_path):
     (folder / "001.png").rename(folder / "renamed.png")
     assert tiny.scan(folder, db, labels=labels).scanned == 0
     assert sorted(column(db, "SELECT file_name FROM top_images('second:3')")) == ["000.png", "002.png", "renamed.png"]
-    assert column(db, "SELECT category FROM labels ORDER BY file_name") == ["dog", "cat"]
+    assert column(db, "SELECT category FROM labels JOIN images USING (image_key) ORDER BY file_name") == ["dog", "cat"]
 
 
 def zipped(tmp_path, count):

@@ -98,7 +98,8 @@ def test_unit_categories_agree_with_scikit_learn(world, channel):
     rows = world.ask("unit_categories", unit=f"conv:{channel}", k=None)
     supported = [name for name in CATEGORIES if has_support(world, name)]
     assert "zither" not in supported
-    expected = {(pole, name): auroc(world, channel, pole, [name]) for pole in ("max", "min") for name in supported}
+    poles = ["min"] if channel == CONSTANT else ["max", "min"]  # Where all images tie, no category is preferred.
+    expected = {(pole, name): auroc(world, channel, pole, [name]) for pole in poles for name in supported}
     assert {(row["pole"], row["category"]): row["auroc"] for row in rows} == pytest.approx(expected, abs=1e-12)
     assert len(world.ask("unit_categories", unit=f"conv:{channel}", pole="min", min_images=1)) == len(CATEGORIES)
 

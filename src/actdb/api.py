@@ -46,12 +46,12 @@ class Index:
             with advising(self.path), plain_errors():
                 yield self._held
 
-    def query(self, name_or_sql: str, params: Mapping[str, Any] | None = None) -> "pa.Table":
+    def query(self, name_or_sql: str, params: Mapping[str, Any] | None = None) -> pa.Table:
         """Run a saved query, or SQL with `$name` parameters."""
         with self._connection() as connection:
             return ask(connection, name_or_sql, params).arrow()
 
-    def sheet(self, name_or_sql: str, params: Mapping[str, Any] | None = None, **options: Any) -> "Image.Image":
+    def sheet(self, name_or_sql: str, params: Mapping[str, Any] | None = None, **options: Any) -> Image.Image:
         """Draw a query's rows. The options are those of `actdb sheet`, and `page` picks one of a long result."""
         from actdb.render.sheets import Sheet, SheetOptions
 

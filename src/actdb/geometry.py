@@ -68,10 +68,10 @@ class Axis:
     stride: float = 1.0
 
     @staticmethod
-    def even(cells: int, pixels: int) -> "Axis":
+    def even(cells: int, pixels: int) -> Axis:
         return Axis(cells, pixels / cells / 2, pixels / cells)
 
-    def after(self, cells: int, span: int = 1, stride: int = 1, padding: int = 0) -> "Axis":
+    def after(self, cells: int, span: int = 1, stride: int = 1, padding: int = 0) -> Axis:
         """The axis that a sliding window makes of this one."""
         return Axis(cells, self.origin + self.stride * ((span - 1) / 2 - padding), self.stride * stride)
 
@@ -83,7 +83,7 @@ class Grid:
     centres: Literal["exact", "even", "none"] = "exact"
 
     @staticmethod
-    def even(rows: int, cols: int, input_size: Size) -> "Grid":
+    def even(rows: int, cols: int, input_size: Size) -> Grid:
         centres: Literal["even", "none"] = "even" if rows * cols > 1 else "none"
         return Grid(Axis.even(rows, input_size[1]), Axis.even(cols, input_size[0]), centres)
 

@@ -74,7 +74,7 @@ class PictureFiles:
         """The file's bytes, if it is there and is the one that was scanned."""
         try:
             contents = self.read(file_name)
-        except (OSError, KeyError, Unreadable):
+        except OSError, KeyError, Unreadable:
             return None
         return contents if hashlib.sha256(contents).hexdigest() == sha256 else None
 
@@ -113,7 +113,7 @@ def upright_rgb(picture: Image.Image) -> tuple[Image.Image, int]:
         # Pillow's exif_transpose also rewrites the other tags, and fails on odd ones.
         is_turned = orientation in UPRIGHT and picture.format != "TIFF"
         return as_rgb(picture.transpose(UPRIGHT[orientation]) if is_turned else picture), orientation
-    except (MemoryError, Unreadable):
+    except MemoryError, Unreadable:
         raise
     except Exception as error:  # Each decoder fails in its own way.
         raise Unreadable(f"it is damaged: {error}") from error
@@ -123,7 +123,7 @@ def stored_orientation(picture: Image.Image) -> int:
     """Tags that cannot be read say nothing, as in a viewer, and the pixels may still be good."""
     try:
         orientation = picture.getexif().get(ORIENTATION_TAG)
-    except (SyntaxError, TypeError, ValueError, struct.error):
+    except SyntaxError, TypeError, ValueError, struct.error:
         return 1
     return int(orientation) if orientation is not None and orientation in range(1, 9) else 1
 

@@ -70,7 +70,7 @@ def query(
     sys.stdout.flush()  # Here a closed pipe or a full disk is still reported plainly.
 
 
-def write_text(result: "Result", format: str, out: IO[str], max_rows: int | None) -> None:
+def write_text(result: Result, format: str, out: IO[str], max_rows: int | None) -> None:
     from actdb.render.formats import write_csv, write_json, write_jsonl
     from actdb.render.table import write_table
 

@@ -99,7 +99,7 @@ class Worker:
             if kind == "opened":
                 late = Stopped(f"Stopped at the limit of {self.limits.seconds:g} s. {advice('--seconds')}")
                 kind, value = self.receive(self.limits.seconds, late, abandoned)
-        except (EOFError, OSError, psutil.Error):
+        except EOFError, OSError, psutil.Error:
             self.kill()
             raise Stopped("The process that ran this query ended before it answered.") from None
         except BaseException:

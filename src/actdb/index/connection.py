@@ -192,7 +192,7 @@ def wait_seconds() -> float:
 def format_version(connection: Connection, path: Path) -> int:
     try:
         version: int = scalar(connection, f"SELECT format_version FROM {STORE}.about")
-    except (duckdb.CatalogException, duckdb.BinderException):
+    except duckdb.CatalogException, duckdb.BinderException:
         raise UserError(f"{path} is a DuckDB database but not an actdb index. Name another file with --db.") from None
     if version > FORMAT_VERSION:
         raise UserError(

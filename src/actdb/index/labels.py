@@ -47,7 +47,7 @@ class Object:
             return None
         return runs[0][0], min(y for _, y, _ in runs), runs[-1][0] + 1, max(y + length for _, y, length in runs)
 
-    def mask(self) -> "Image.Image | None":
+    def mask(self) -> Image.Image | None:
         """Mode "L", 255 on the object. It covers `mask_box()` and not the whole original, which may be huge."""
         from PIL import Image
 

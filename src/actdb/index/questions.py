@@ -39,7 +39,7 @@ class Result:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             return cursor.to_arrow_table()
 
-    def select(self, expressions: str, suffix: str = "") -> "Result":
+    def select(self, expressions: str, suffix: str = "") -> Result:
         return Result(self.connection, f"SELECT {expressions} FROM (\n{self.sql}\n) _result {suffix}", self.values)
 
     def columns(self) -> list[tuple[str, str]]:

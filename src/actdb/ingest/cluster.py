@@ -65,7 +65,7 @@ def connect(address: str) -> Any:
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # It logs a lost scheduler as tracebacks.
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise UserError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from None
     if not client.nthreads():
         say(f"Waiting for a worker to join {address}.")

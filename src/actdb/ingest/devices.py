@@ -34,7 +34,7 @@ def means_cpu(name: str) -> bool:
     return name == "cpu" or (name == "auto" and no_gpu)
 
 
-def choose_device(name: str) -> "torch.device":
+def choose_device(name: str) -> torch.device:
     import torch
 
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
@@ -58,7 +58,7 @@ class CheckedDevice:
     """
 
     def __init__(
-        self, name: str, prepare: Callable[["torch.device"], Callable[..., Any]], agree: Callable[[Any, Any], bool]
+        self, name: str, prepare: Callable[[torch.device], Callable[..., Any]], agree: Callable[[Any, Any], bool]
     ) -> None:
         self.device, self.is_auto = choose_device(name), device_meant(name) == "auto"
         self.prepare, self.agree = prepare, agree

@@ -4,14 +4,11 @@ import hashlib
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 from actdb.ingest.devices import cores
 from actdb.pictures import PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
 
 FILES_AT_ONCE = 100
-
-Found = TypeVar("Found")
 
 
 def file_hashes(root: Path, names: Collection[str]) -> dict[str, str | None]:
@@ -27,7 +24,7 @@ def unreadable(root: Path, names: Collection[str]) -> set[str]:
     return {name for name, is_read in examine(root, names, decode).items() if not is_read}
 
 
-def examine(root: Path, names: Collection[str], look: Callable[[bytes], Found]) -> dict[str, Found | None]:
+def examine[Found](root: Path, names: Collection[str], look: Callable[[bytes], Found]) -> dict[str, Found | None]:
     if not names:  # Opening a large zip takes seconds.
         return {}
     files, listed = PictureFiles(root), list(names)
@@ -35,7 +32,7 @@ def examine(root: Path, names: Collection[str], look: Callable[[bytes], Found]) 
     def look_at(name: str) -> Found | None:
         try:
             return look(files.read(name))
-        except (OSError, KeyError, Unreadable):
+        except OSError, KeyError, Unreadable:
             return None
 
     def look_from(start: int) -> dict[str, Found | None]:

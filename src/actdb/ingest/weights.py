@@ -62,7 +62,7 @@ def inception_of(scan: dict[str, Any], weights: str | os.PathLike[str] | None) -
     return model_of_scan(scan, weights=weights, download=scan["model_source"] in INCEPTIONS)
 
 
-def add_convolution(connection: Connection, model_fingerprint: str, convolution: "Convolution") -> None:
+def add_convolution(connection: Connection, model_fingerprint: str, convolution: Convolution) -> None:
     import numpy as np
     import pyarrow as pa
 

@@ -56,7 +56,7 @@ class Parameter:
                 is_json = value.lstrip().startswith("[")
                 value = json.loads(value) if is_json else [item for item in value.split(",") if item.strip()]
             return [reader(str(item)) for item in (value if hasattr(value, "__iter__") else [value])]
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             if self.type.endswith("[]"):
                 expected = f"a list, with commas or as JSON, each item {expected}"
             raise UserError(f"{self.name} must be {expected}, not {value!r}.") from None

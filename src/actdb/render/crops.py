@@ -73,7 +73,7 @@ def draw_tiles(connection: Connection, tiles: Sequence[Tile], style: TileStyle) 
         if style.originals and (preview is None or preview.width < wanted):
             try:
                 drawn = cut_original(files(image["root"]), tile, frame, style)
-            except (OSError, KeyError, Unreadable):
+            except OSError, KeyError, Unreadable:
                 lacking.append(tile)
         if drawn is None:
             drawn = (

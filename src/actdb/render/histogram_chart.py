@@ -71,7 +71,7 @@ def bars_by_label(rows: list[dict[str, Any]]) -> dict[str, list[Bar]]:
     for row in rows:
         try:
             start, stop, images = (float(row[column]) for column in ("bin_low", "bin_high", "images"))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             start = stop = images = math.nan
         if not (math.isfinite(stop - start + images) and start < stop and images >= 0):
             raise UserError("A histogram needs numbers in every row: bin_low below bin_high, and images from 0 up.")

@@ -37,7 +37,7 @@ class Exhibit:
     missing: str = ""
     is_half: bool = False
 
-    def tabulate(self, columns: Mapping[str, Column], rows: Sequence[Row] | None = None) -> "Exhibit":
+    def tabulate(self, columns: Mapping[str, Column], rows: Sequence[Row] | None = None) -> Exhibit:
         rows = self.rows if rows is None else rows
         self.headings = list(columns)
         self.cells = [[column(row, rows) for column in columns.values()] for row in rows]

@@ -62,7 +62,7 @@ def read_tiles(connection: Connection, rows: Sequence[Row], pole: str | None = N
 def whole_number(row: Row, column: str) -> int:
     try:
         number = int(row[column])
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         number = None
     if number is None or abs(number) >= 2**31:
         raise UserError(f"The column {column} must hold whole numbers, but one row has {row[column]!r}.")

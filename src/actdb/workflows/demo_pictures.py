@@ -58,7 +58,7 @@ def seen_through(picture: Image.Image, view: Box, flip: bool) -> Image.Image:
 
 def box_seen_through(box: Box, view: Box, flip: bool) -> list[float] | None:
     """COCO's x, y, width and height of the part of a box that a crop shows, if any."""
-    left, top, right, bottom = *map(max, box[:2], view[:2]), *map(min, box[2:], view[2:])
+    left, top, right, bottom = *map(max, box[:2], view[:2], strict=True), *map(min, box[2:], view[2:], strict=True)
     if right - left < 1 or bottom - top < 1:
         return None
     return [view[2] - right if flip else left - view[0], top - view[1], right - left, bottom - top]

@@ -118,5 +118,5 @@ def unpacked(labels: Path) -> Path:
                 with replacing(path) as draft, draft.open("wb") as file, archive.open(member) as packed:
                     shutil.copyfileobj(packed, file)
             return path
-    except (zipfile.BadZipFile, zlib.error):
+    except zipfile.BadZipFile, zlib.error:
         raise UserError(f"{labels} is not a whole zip file. If it was a download, fetch it again.") from None

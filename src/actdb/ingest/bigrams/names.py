@@ -29,7 +29,7 @@ class Pairs:
     second: Tensor
     logprob: Tensor
 
-    def __getitem__(self, chosen: Tensor | slice) -> "Pairs":
+    def __getitem__(self, chosen: Tensor | slice) -> Pairs:
         return Pairs(self.first[chosen], self.second[chosen], self.logprob[chosen])
 
     def __len__(self) -> int:

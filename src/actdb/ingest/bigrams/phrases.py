@@ -119,7 +119,7 @@ def shuffled(known: list[Pair], taken: Collection[Pair] = ()) -> list[Pair]:
 
 
 def phrase_job(
-    model: "LanguageModel",
+    model: LanguageModel,
     context: list[int],
     known: list[Pair],
     others: list[Pair],

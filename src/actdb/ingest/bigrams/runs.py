@@ -54,7 +54,7 @@ def ingest_bigrams(
             return name
 
         @cache
-        def start() -> "RunWork":
+        def start() -> RunWork:
             say(f"Loading {checkpoint.name}.")
             from actdb.ingest.bigrams.run_work import RunWork
 

@@ -38,7 +38,7 @@ def files_by_table(parts: list[Part]) -> dict[str, list[Path]]:
     return dict(files)
 
 
-def model_tables(model: "LanguageModel") -> dict[str, bytes]:
+def model_tables(model: LanguageModel) -> dict[str, bytes]:
     layer, tokens = model.layer_zero, model.vocabulary
     position = min(KERNEL_POSITION, len(layer.positions) - 1)
     return {

@@ -38,7 +38,7 @@ class Labels:
     matcher: Matcher
     index: Path
 
-    def for_all(self, file_names: Sequence[str]) -> "Labels":
+    def for_all(self, file_names: Sequence[str]) -> Labels:
         """A scan knows only the files that it found, but pictures whose files are missing must keep their labels."""
         if set(file_names) <= set(self.matcher.file_names):
             return self

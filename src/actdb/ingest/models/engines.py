@@ -90,7 +90,7 @@ def cached_engine(path: Path) -> Engine | None:
         if file_sha256(path) != about["sha256"]:
             return None
         graph = path.read_bytes()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     with suppress(OSError):
         path.touch()

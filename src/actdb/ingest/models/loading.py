@@ -1,7 +1,7 @@
 """Building a model in torch, with its own preprocessing."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from actdb.errors import UserError
 from actdb.geometry import Preprocessing, Size
 from actdb.ingest.models.identity import Model, read_config
 from actdb.ingest.models.inception import InceptionV1
+from actdb.ingest.models.weight_files import read_tensors
 from actdb.messages import say
 
 INCEPTION_INPUT = Preprocessing(224, (224, 224), "bilinear", (117 / 255,) * 3, (1 / 255,) * 3, "nearest")
@@ -55,21 +56,6 @@ def load(model: Model) -> Network:
         timm_preprocessing(module) if model.kind == "timm" else transformers_preprocessing(str(model.folder))
     )
     return Network(module.float().eval(), preprocessing)
-
-
-def read_tensors(path: Path) -> Mapping[str, Tensor]:
-    from safetensors.torch import load_file
-
-    try:
-        is_safetensors = path.suffix.lower() == ".safetensors"
-        tensors: Any = load_file(path) if is_safetensors else torch.load(path, map_location="cpu", weights_only=True)
-        tensors = tensors.get("state_dict", tensors)
-        return {name: tensor for name, tensor in tensors.items() if isinstance(tensor, Tensor)}
-    except Exception:
-        raise UserError(
-            f"{path} is not a .safetensors file or a .pth of plain tensors. If it holds pickled code, actdb will "
-            "not run it: save model.state_dict() instead."
-        ) from None
 
 
 def load_weights(module: nn.Module, path: Path) -> None:
@@ -140,7 +126,7 @@ def transformers_preprocessing(source: str) -> Preprocessing:
 
     try:
         processor = AutoImageProcessor.from_pretrained(source, backend="pil", trust_remote_code=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise UserError(f"{source} has no image processor that transformers knows. Is it a vision model?") from None
     size, crop_size = dict(processor.size or {}), dict(getattr(processor, "crop_size", None) or {})
     resize: int | Size = size.get("shortest_edge") or (size.get("width", 1), size.get("height", 1))

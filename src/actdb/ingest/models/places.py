@@ -31,7 +31,7 @@ class Place:
     trailing: int = 0  # How many tokens come after the patches.
     is_attention: bool = False  # Cells by cells, which can look like a grid.
 
-    def unsure(self) -> "Place":
+    def unsure(self) -> Place:
         return replace(self, grid=replace(self.grid, centres="even"))
 
 

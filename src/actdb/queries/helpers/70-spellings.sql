@@ -81,8 +81,12 @@ CREATE OR REPLACE MACRO _actdb_store.tokens_named(one, two, tokens, exact, run) 
 SELECT
     CASE WHEN best.first_id IS NULL AND _actdb_store.check_run(run) = 1 THEN error(concat(
         CASE
-            WHEN two IS NOT NULL THEN concat('''', one, ''' or ''', two, ''' is not one token of this model.')
-            WHEN tokens = 1 OR one IS NULL THEN concat('''', one, ''' is not one token of this model.')
+            WHEN two IS NOT NULL AND EXISTS (
+                FROM _actdb_store.tokens t
+                WHERE t.model_id = _actdb_store.find_run(run).model_id
+                    AND (t.text = one OR exact IS NOT true AND lower(trim(t.text)) = lower(_actdb_store.tidy(one)))
+            ) THEN concat('''', two, ''' is not one token of this model.')
+            WHEN tokens = 1 OR one IS NULL OR two IS NOT NULL THEN concat('''', one, ''' is not one token of this model.')
             ELSE concat('''', one, ''' is not two tokens of this model, nor a name that it knows.')
         END,
         ' phrase_tokens shows how a phrase can be spelled, and the tokens view lists every token.'
