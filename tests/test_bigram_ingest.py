@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 import sys
@@ -72,7 +71,7 @@ def test_the_screen_loses_no_pair_however_uneven_the_vectors(way, tokens, monkey
     from actdb.ingest.bigrams import candidates
 
     if "GPU" in way:
-        monkeypatch.setattr(candidates, "multiplies_bytes", lambda: False)
+        monkeypatch.setattr(candidates, "in_bytes", candidates.in_float32)
     torch.manual_seed(0)
     query, key = torch.randn(2, tokens, 64) * torch.randn(2, tokens, 1).exp() * torch.randn(2, 1, 64).exp()
     query[0], key[:, 0] = 0, 0
@@ -88,23 +87,14 @@ def test_the_screen_loses_no_pair_however_uneven_the_vectors(way, tokens, monkey
     assert torch.equal(found[clear], excess[clear] > 0)
 
 
-LARGEST_PRODUCTS = """
-import torch
-from actdb.ingest.bigrams import candidates as c
+def test_the_largest_bytes_do_not_overflow():
+    import torch
 
-keys, queries = torch.full((128, 64), 1.0 * c.LARGEST_KEY), torch.full((2, 64), 1.0 * c.LARGEST_QUERY)
-limits = keys[0] @ queries[0] - torch.tensor([1, 0])
-assert c.in_bytes(queries, limits)(keys).tolist() == list(range(0, 256, 2))
-"""
+    from actdb.ingest.bigrams.candidates import LARGEST_KEY, LARGEST_QUERY, in_bytes
 
-
-def test_the_largest_bytes_do_not_overflow_on_an_older_processor():
-    from actdb.ingest.bigrams.candidates import multiplies_bytes
-
-    if not multiplies_bytes():
-        pytest.skip("needs a processor with AVX2")
-    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
-    subprocess.run([sys.executable, "-c", LARGEST_PRODUCTS], env=older, check=True)
+    keys, queries = torch.full((128, 64), 1.0 * LARGEST_KEY), torch.full((2, 64), 1.0 * LARGEST_QUERY)
+    limits = keys[0] @ queries[0] - torch.tensor([1, 0])
+    assert in_bytes(queries, limits)(keys).tolist() == list(range(0, 256, 2))
 
 
 @pytest.mark.parametrize(

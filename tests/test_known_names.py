@@ -120,15 +120,14 @@ def test_neurons_are_ranked_by_their_auroc_on_the_names(db, plain):
 
 
 def test_the_two_verdicts_are_separate(db, logprobs):
-    first = value(db, "SELECT mode(first_id) FROM bigrams WHERE contribution > 4")
+    first = value(db, "SELECT mode(first_id) FROM bigrams WHERE confirmed")
     found = rows(db, f"FROM bigram_completions(?, k := NULL) WHERE second_id < {VOCAB}", text(first))
     for row in found:
         logprob = logprobs[first, row["second_id"]].item()
         if not math.isclose(logprob, CUT, abs_tol=1e-4):
             assert row["model_verdict"] == ("expected" if logprob > CUT else "below the stored cut")
-        passes = row["margin"] > 3 and row["self_margin"] > 0 and row["contribution"] > 4
-        assert (row["circuit_verdict"] == "noticed") == passes
-    assert len({(row["model_verdict"], row["circuit_verdict"] == "noticed") for row in found}) >= 3
+        assert (row["circuit_verdict"] == "fails contribution") == (row["margin"] > 3 and row["self_margin"] > 0)
+    assert len({(row["model_verdict"], row["failed_test"] is None) for row in found}) == 4
 
 
 def test_a_pair_outside_the_vocabulary_is_not_examined(db):

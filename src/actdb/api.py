@@ -1,5 +1,7 @@
 """What `import actdb` offers for reading an index."""
 
+from __future__ import annotations  # Or help() fails on the types that are not imported.
+
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager

@@ -1,17 +1,23 @@
 """The filter: the pairs whose attention score stands out, among all pairs of a vocabulary."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
+
+from actdb.ingest.devices import cores
+from actdb.ingest.models.onnx_runtime import cpu_session
 
 SCREENED_AT_ONCE = 128
 RESCORED_AT_ONCE = 4096
 SAMPLED_FIRST_TOKENS = 1024
 LARGEST_KEY = 127
 LARGEST_QUERY = 63  # Processors without VNNI add two products in 16 bits, which larger ones would overflow.
+LARGEST_LIMIT = 2**30  # Beyond any score, and within 32 bits.
 
 # From some keys, the places in keys by queries, row after row, where a score is over its limit.
 Passing = Callable[[Tensor], np.ndarray]
@@ -78,16 +84,19 @@ class Screen:
         worst_error += query.norm(dim=1) * (key - rounded_key).norm(dim=1).max()
         limits = (threshold - 1.01 * worst_error - 1).floor()  # With room for float32's own error.
         self.keys = rounded_key.to(device)
-        way = in_bytes if device.type == "cpu" and multiplies_bytes() else in_float32
+        way = in_bytes if device.type == "cpu" else in_float32
         self.passing = way(rounded_query.to(device), limits.to(device))
 
     def possible_pairs(self, first_tokens: range) -> tuple[Tensor, Tensor]:
         """First and second tokens, in that order."""
         tokens, keys = len(self.keys), self.keys[: first_tokens.stop]
-        places = [np.empty(0, np.int64)]  # A model's last block may hold only spare embeddings.
-        for start in range(first_tokens.start, len(keys), SCREENED_AT_ONCE):
-            places.append(self.passing(keys[start : start + SCREENED_AT_ONCE]) + start * tokens)
-        first, second = np.divmod(np.concatenate(places), tokens)
+        starts = range(first_tokens.start, len(keys), SCREENED_AT_ONCE)
+        with ThreadPoolExecutor(cores()) as pool:
+            places = pool.map(
+                lambda start: self.passing(keys[start : start + SCREENED_AT_ONCE]) + start * tokens, starts
+            )
+        nothing = np.empty(0, np.int64)  # A model's last block may hold only spare embeddings.
+        first, second = np.divmod(np.concatenate([nothing, *places]), tokens)
         return torch.from_numpy(first), torch.from_numpy(second)
 
 
@@ -97,16 +106,35 @@ def in_float32(queries: Tensor, limits: Tensor) -> Passing:
 
 
 def in_bytes(queries: Tensor, limits: Tensor) -> Passing:
-    """oneDNN's quantised layer, as torch.compile calls it. With the limits as its bias, it gives 0 if a pair fails."""
-    onednn = torch.ops.onednn
-    weights = onednn.qlinear_prepack(queries.to(torch.int8), [SCREENED_AT_ONCE, queries.shape[1]])
-    bias = -(limits + LARGEST_KEY * queries.sum(1))  # It takes unsigned keys, so they are shifted.
-    unscaled = torch.ones(1), torch.zeros(1, dtype=torch.int64)
+    """A quantised 1x1 convolution with the limits as its bias. Its result is unsigned, and so 0 if a pair fails."""
+    constants = {
+        "one": np.float32(1),
+        "shift": np.uint8(LARGEST_KEY),
+        "queries": queries.to(torch.int8).numpy()[..., None, None],
+        "signed_zero": np.int8(0),
+        "zero": np.uint8(0),
+        "bias": -limits.clamp(-LARGEST_LIMIT, LARGEST_LIMIT).int().numpy(),
+    }
+    operands = ["columns", "one", "shift", "queries", "one", "signed_zero", "one", "zero", "bias"]
+    nodes = [
+        # ONNX Runtime works with channels last, and so cancels these two transposes against its own.
+        helper.make_node("Transpose", ["keys"], ["columns"], perm=[0, 3, 1, 2]),
+        helper.make_node("QLinearConv", operands, ["scores"]),
+        helper.make_node("Transpose", ["scores"], ["excess"], perm=[0, 2, 3, 1]),
+    ]
+    graph = helper.make_graph(
+        nodes,
+        "screen",
+        [helper.make_tensor_value_info("keys", TensorProto.UINT8, [1, 1, None, queries.shape[1]])],
+        [helper.make_empty_tensor_value_info("excess")],
+        [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
+    )
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 20)])
+    session = cpu_session(model.SerializeToString())
 
     def passing(keys: Tensor) -> np.ndarray:
-        shifted = (keys + LARGEST_KEY).to(torch.uint8)
-        excess = onednn.qlinear_pointwise(shifted, 1, 0, weights, *unscaled, bias, 1, 0, None, "none", [], "")
-        return few_nonzero(excess.numpy())
+        shifted = (keys.numpy() + LARGEST_KEY).astype(np.uint8)
+        return few_nonzero(session.run(None, {"keys": shifted[None, None]})[0])
 
     return passing
 
@@ -121,8 +149,3 @@ def few_nonzero(values: np.ndarray) -> np.ndarray:
 
 def step_size(values: Tensor, dim: int, largest: int) -> Tensor:
     return (values.abs().amax(dim, keepdim=True) / largest).clamp(min=1e-12)
-
-
-def multiplies_bytes() -> bool:
-    """Elsewhere, oneDNN's product of bytes is a slow loop."""
-    return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx2"))

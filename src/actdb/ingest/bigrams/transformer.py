@@ -12,15 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# Each nonlinearity, and oneDNN's name and algorithm for it.
-Activation = tuple[Callable[[Tensor], Tensor], str, str]
-TANH_GELU: Activation = partial(functional.gelu, approximate="tanh"), "gelu", "tanh"
-ACTIVATIONS: dict[str, Activation] = {
-    **dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], TANH_GELU),
-    "gelu": (functional.gelu, "gelu", "none"),
-    "relu": (functional.relu, "relu", ""),
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    **dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], partial(functional.gelu, approximate="tanh")),
+    "gelu": functional.gelu,
+    "relu": functional.relu,
 }
-IDENTITY: Activation = (lambda x: x), "none", ""
 LARGE_BATCH = 4
 ROWS_OF_LOGITS = 128  # More would not stay in the cache.
 
@@ -33,16 +29,15 @@ class Linear:
     weight: Tensor  # [in, out]
     bias: Tensor
 
-    def __call__(self, x: Tensor, activation: Activation = IDENTITY) -> Tensor:
-        function, name, algorithm = activation
+    def __call__(self, x: Tensor) -> Tensor:
         if len(x) >= LARGE_BATCH and x.is_cpu and torch.backends.mkldnn.is_available():
-            # oneDNN, as torch.compile calls it: twice the speed of torch's default library on AMD processors.
-            return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, name, [], algorithm)
-        return function(torch.addmm(self.bias, x, self.weight))
+            # oneDNN has up to twice the speed of torch's default library on AMD processors.
+            return functional.linear(x.to_mkldnn(), *self.for_onednn).to_dense()
+        return torch.addmm(self.bias, x, self.weight)
 
     @cached_property
-    def packed(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(self.weight.T, 1024)
+    def for_onednn(self) -> tuple[Tensor, Tensor]:
+        return self.weight.T.contiguous().to_mkldnn(), self.bias.to_mkldnn()
 
 
 @dataclass
@@ -93,7 +88,7 @@ class Block:
             own = torch.cat([earlier[0], own[0]], 1), torch.cat([earlier[1], own[1]], 1)
         mixed, _ = attend(query, own, context)
         residual = self.output(mixed.flatten(1)).add_(residual)
-        return self.mlp_out(self.mlp_in(self.second_norm(residual), self.activation)).add_(residual), own
+        return self.mlp_out(self.activation(self.mlp_in(self.second_norm(residual)))).add_(residual), own
 
 
 def attend(query: Tensor, own: Memory, context: Memory) -> tuple[Tensor, Tensor]:

@@ -4,7 +4,6 @@ An exported graph is cached with its description, so the next scan with that mod
 """
 
 import json
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from actdb.files import cache_folder, file_sha256, fingerprint, replacing
 from actdb.geometry import Preprocessing
 from actdb.ingest.devices import means_cpu
 from actdb.ingest.models.identity import Model
+from actdb.ingest.models.onnx_runtime import cpu_session
 from actdb.ingest.models.response import Response, first_difference
 from actdb.version import VERSION
 
@@ -72,15 +72,7 @@ def start_engine(model: Model, layers: Sequence[str], device: str, eager: bool =
 
 
 def onnx_run(graph: bytes) -> Run:
-    """Each call uses one core: a picture to a core beats every way of sharing one picture out."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read at import.
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = cpu_session(graph)
     return lambda pixels: session.run(None, {"pixels": pixels})
 
 
