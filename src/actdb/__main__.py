@@ -17,8 +17,6 @@ def main() -> None:
             sys.stdout.flush()
             os._exit(0)
         raise
-    finally:
-        gc.freeze()  # Or Python searches every imported module for garbage on its way out.
 
 
 if __name__ == "__main__":

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
 from actdb.ingest.devices import cores
-from actdb.ingest.models.onnx_runtime import cpu_session
+from actdb.ingest.models.onnx_runtime import Node, compiled
 
 SCREENED_AT_ONCE = 128
 RESCORED_AT_ONCE = 4096
@@ -116,27 +115,14 @@ def in_bytes(queries: Tensor, limits: Tensor) -> Passing:
         "bias": -limits.clamp(-LARGEST_LIMIT, LARGEST_LIMIT).int().numpy(),
     }
     operands = ["columns", "one", "shift", "queries", "one", "signed_zero", "one", "zero", "bias"]
-    nodes = [
+    nodes: list[Node] = [
         # ONNX Runtime works with channels last, and so cancels these two transposes against its own.
-        helper.make_node("Transpose", ["keys"], ["columns"], perm=[0, 3, 1, 2]),
-        helper.make_node("QLinearConv", operands, ["scores"]),
-        helper.make_node("Transpose", ["scores"], ["excess"], perm=[0, 2, 3, 1]),
+        ("Transpose", ["x"], "columns", {"perm": [0, 3, 1, 2]}),
+        ("QLinearConv", operands, "scores", {}),
+        ("Transpose", ["scores"], "y", {"perm": [0, 2, 3, 1]}),
     ]
-    graph = helper.make_graph(
-        nodes,
-        "screen",
-        [helper.make_tensor_value_info("keys", TensorProto.UINT8, [1, 1, None, queries.shape[1]])],
-        [helper.make_empty_tensor_value_info("excess")],
-        [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
-    )
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 20)])
-    session = cpu_session(model.SerializeToString())
-
-    def passing(keys: Tensor) -> np.ndarray:
-        shifted = (keys.numpy() + LARGEST_KEY).astype(np.uint8)
-        return few_nonzero(session.run(None, {"keys": shifted[None, None]})[0])
-
-    return passing
+    excess = compiled(nodes, constants, np.empty((1, 1, 0, 0), np.uint8))
+    return lambda keys: few_nonzero(excess((keys.numpy() + LARGEST_KEY).astype(np.uint8)[None, None]))
 
 
 def few_nonzero(values: np.ndarray) -> np.ndarray:

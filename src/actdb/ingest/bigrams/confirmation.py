@@ -5,10 +5,9 @@ from torch import Tensor
 
 from actdb.ingest.bigrams.candidates import few_nonzero
 from actdb.ingest.bigrams.layer_zero import folded
+from actdb.ingest.bigrams.pieces import Columns, in_pieces
 from actdb.ingest.bigrams.transformer import Linear, Transformer, attend
 
-PAIRS_AT_ONCE = 1024
-ROWS = 512  # Of a step. With more, the allocator gives its buffers back to the system after every layer.
 EXPECTED_LOGPROB = -6.5  # It separates real phrases from false ones well.
 
 
@@ -24,10 +23,18 @@ class Expectations:
         `kinds` is [kind, first], with 1 for the first tokens of a kind. `sums` gives each second token's total
         probability after each kind, and the other three are the expected pairs.
         """
-        device = self.transformer.device
-        final = torch.cat([self.transformer.step(some, self.context)[0] for some in firsts.to(device).split(ROWS)])
         places = torch.searchsorted(firsts, first)
-        logprob, sums, expected = torch.empty(len(first)), torch.zeros(len(kinds), self.tokens), []
+
+        def some(rows: slice) -> Columns:
+            pairs = (places >= rows.start) & (places < rows.stop)
+            return self.examine_piece(firsts[rows], kinds[:, rows], places[pairs] - rows.start, second[pairs])
+
+        found = in_pieces(some, len(firsts), self.transformer.device)
+        return found | {"sums": found["sums"].sum(0)}
+
+    def examine_piece(self, firsts: Tensor, kinds: Tensor, places: Tensor, second: Tensor) -> Columns:
+        final, _ = self.transformer.step(firsts.to(self.transformer.device), self.context)
+        logprob, sums, expected = torch.empty(len(places)), torch.zeros(len(kinds), self.tokens), []
         for rows, logprobs in self.transformer.logprobs(final):
             logprobs = logprobs.cpu()
             pairs = slice(*torch.searchsorted(places, torch.tensor([rows.start, rows.stop])).tolist())
@@ -40,7 +47,7 @@ class Expectations:
                 sums += (kinds[:, rows] @ logprobs.exp_())[:, : self.tokens]
         names = "expected_first", "expected_second", "expected_logprob"
         columns = dict(zip(names, map(torch.cat, zip(*expected, strict=True)), strict=bool(expected)))
-        return {"logprob": logprob, "sums": sums} | columns
+        return {"logprob": logprob, "sums": sums[None]} | columns
 
 
 class Activations:
@@ -56,14 +63,14 @@ class Activations:
         self.first_position, self.position = transformer.positions[len(context) : len(context) + 2]
         self.mlp_in = folded(self.block.second_norm, self.block.mlp_in)
 
-        self.query = self.position.new_empty(vocab, len(self.position)).unflatten(1, (self.block.heads, -1))
-        self.mixed = torch.empty_like(self.query)
-        self.log_attention = self.position.new_empty(vocab, self.block.heads)
-        for start in range(0, vocab, PAIRS_AT_ONCE):
-            some = slice(start, min(start + PAIRS_AT_ONCE, vocab))
-            query, key, value = self.block.project(transformer.embeddings[some] + self.position)
-            self.mixed[some], scores = attend(query, (key[:, None], value[:, None]), memory)
-            self.query[some], self.log_attention[some] = query, scores.logsumexp(2)
+        embeddings = transformer.embeddings[:vocab]
+
+        def as_second(rows: slice) -> Columns:
+            query, key, value = self.block.project(embeddings[rows] + self.position)
+            mixed, scores = attend(query, (key[:, None], value[:, None]), memory)
+            return {"query": query, "mixed": mixed, "log_attention": scores.logsumexp(2)}
+
+        self.query, self.mixed, self.log_attention = in_pieces(as_second, vocab, transformer.device).values()
 
     def of(self, first: Tensor, second: Tensor, neurons: list[int]) -> Tensor:
         """[pair, neuron], before the nonlinearity."""
@@ -71,10 +78,13 @@ class Activations:
         reader = Linear(self.mlp_in.weight[:, neurons].to(device), self.mlp_in.bias[neurons].to(device))
         tokens, places = first.to(device).unique(return_inverse=True)
         _, keys, values = self.block.project(self.transformer.embeddings[tokens] + self.first_position)
-        pieces = zip(places.split(PAIRS_AT_ONCE), second.to(device).split(PAIRS_AT_ONCE), strict=True)
-        return torch.cat(
-            [reader(self.normalised(keys.index_select(0, a), values.index_select(0, a), b)) for a, b in pieces]
-        ).cpu()
+        second = second.to(device)
+
+        def some(rows: slice) -> Columns:
+            key, value = (each.index_select(0, places[rows]) for each in (keys, values))
+            return {"activation": reader(self.normalised(key, value, second[rows])).cpu()}
+
+        return in_pieces(some, len(first), device)["activation"]
 
     def normalised(self, keys: Tensor, values: Tensor, second: Tensor) -> Tensor:
         scores = keys.mul_(self.query.index_select(0, second)).sum(2)

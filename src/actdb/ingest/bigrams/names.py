@@ -19,7 +19,6 @@ SECOND_CONTEXT = "Yesterday, according to the"
 # A pair that is further than this below min_familiarity in the first context is not tried in the second. Those that it
 # would rescue are often plain nouns, such as ' Local Politics'.
 SECOND_CONTEXT_GAIN = 2.5
-NAMES_AT_ONCE = 512
 WORD = re.compile(rb" [A-Z][a-z]+")
 
 
@@ -63,22 +62,18 @@ def name_tables(
     tried = (alone > limits["min_familiarity"] - SECOND_CONTEXT_GAIN) & (inside[pairs.first] < limits["max_inside"])
     pairs, alone = pairs[tried], alone[tried]
 
-    def in_pieces(method: str, some: Pairs, size: int, *more: object) -> dict[str, Tensor]:
-        found = [ask(method, a, b, *more) for a, b in zip(some.first.split(size), some.second.split(size), strict=True)]
-        return {column: torch.cat([piece[column] for piece in found]) for column in found[0]}
-
     priors = {"start_logprob": starts[0], "usual_after_capital": usual[0], "usual_after_other": usual[1]}
     priors |= {"token_id": torch.arange(len(vocabulary)), "is_capitalised": is_capitalised, "inside_share": inside}
     tables = {"token_priors": table(**priors)}
     if not pairs:
         return tables
-    elsewhere = in_pieces("in_second_context", pairs, 16 * NAMES_AT_ONCE)["logprob"]
+    elsewhere = ask("in_second_context", pairs.first, pairs.second)["logprob"]
     familiarity = alone.logaddexp(starts[1, pairs.first] + elsewhere - math.log(2))
     is_familiar = familiarity > limits["min_familiarity"]
     tables["familiar_pairs"] = table(first_id=pairs.first, second_id=pairs.second, familiarity=familiarity)
     if not (pairs := pairs[is_familiar]):
         return tables
-    completed = in_pieces("completed", pairs, NAMES_AT_ONCE, limits["min_ending"])
+    completed = ask("completed", pairs.first, pairs.second, limits["min_ending"])
     rest = [
         token_text(b"".join(vocabulary[token] for token in row if token >= 0)) for row in completed["rest"].tolist()
     ]

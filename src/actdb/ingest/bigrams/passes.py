@@ -10,6 +10,7 @@ from actdb.ingest.bigrams.completion import Completer
 from actdb.ingest.bigrams.confirmation import Activations, Expectations
 from actdb.ingest.bigrams.model import LanguageModel
 from actdb.ingest.bigrams.names import SECOND_CONTEXT
+from actdb.ingest.bigrams.pieces import in_pieces
 from actdb.ingest.bigrams.transformer import Transformer
 from actdb.ingest.devices import is_close
 
@@ -57,7 +58,8 @@ class Passes:
         return self.expectations[1].examine(first.unique(), torch.empty(0, 0), first, second)
 
     def completed(self, first: Tensor, second: Tensor, floor: float) -> Found:
-        return self.completer.complete(first, second, floor)
+        complete = self.completer.complete
+        return in_pieces(lambda rows: complete(first[rows], second[rows], floor), len(first), self.transformer.device)
 
     def activated(self, first: Tensor, second: Tensor) -> Found:
         return {"activation": self.activations.of(first, second, list(range(len(self.model.layer_zero.neuron_bias))))}

@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from actdb.ingest.models.onnx_runtime import compiled
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     **dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], partial(functional.gelu, approximate="tanh")),
@@ -30,14 +33,15 @@ class Linear:
     bias: Tensor
 
     def __call__(self, x: Tensor) -> Tensor:
-        if len(x) >= LARGE_BATCH and x.is_cpu and torch.backends.mkldnn.is_available():
-            # oneDNN has up to twice the speed of torch's default library on AMD processors.
-            return functional.linear(x.to_mkldnn(), *self.for_onednn).to_dense()
+        if len(x) >= LARGE_BATCH and x.is_cpu:
+            return torch.from_numpy(self.on_cpu(x.numpy()))
         return torch.addmm(self.bias, x, self.weight)
 
     @cached_property
-    def for_onednn(self) -> tuple[Tensor, Tensor]:
-        return self.weight.T.contiguous().to_mkldnn(), self.bias.to_mkldnn()
+    def on_cpu(self) -> Callable[[np.ndarray], np.ndarray]:
+        """ONNX Runtime has up to twice the speed of torch's default library on AMD processors."""
+        constants = {"weight": self.weight.numpy(), "bias": self.bias.numpy()}
+        return compiled([("Gemm", ["x", *constants], "y", {})], constants, constants["weight"])
 
 
 @dataclass
