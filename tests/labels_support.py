@@ -58,6 +58,9 @@ def add_scan(db, dataset_id, name="scan", channels=4, grid=14, centres="exact"):
             FROM _actdb_store.images WHERE dataset_id = ? AND is_current ORDER BY image_key RETURNING image_key""",
             [scan_id, dataset_id],
         ).fetchnumpy()["image_key"]
+        insert_table(
+            connection, "layer_images", pa.table({"layer_id": np.full_like(keys, layer_id), "image_key": keys})
+        )
         count = len(keys) * channels
         rows = {"layer_id": np.full(count, layer_id), "channel": np.repeat(np.arange(channels), len(keys))}
         rows |= {"image_key": np.tile(keys, channels), "mean_value": random.normal(size=count)}

@@ -47,10 +47,13 @@ def default(
     if name or clear:
         set_default(path, name)
     with reading(path) as connection:
-        chosen = defaults(connection)
         for kind in ("scan", "run"):
             if names := names_of(connection, kind):
-                print(printable(f"{kind}: {chosen.get(kind) or 'no default among ' + ', '.join(names)}"))
+                print(
+                    printable(
+                        f"{kind}: {', '.join(defaults(connection, kind)) or 'no default among ' + ', '.join(names)}"
+                    )
+                )
 
 
 @app.command()

@@ -1,7 +1,6 @@
 """Attributions in the store: what a unit still lacks, and adding it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from actdb.index.connection import STORE, Connection, records, scalar
+from actdb.index.connection import STORE, Connection, scalar
+from actdb.index.resolver import Unit
 from actdb.index.rows import insert_row, insert_table
 
 POLES = ("max", "min")
@@ -32,28 +32,6 @@ class Peaks(NamedTuple):
     sha256: str
     is_attributed: bool
     poles: tuple[tuple[int, int, float], ...]
-
-
-@dataclass(frozen=True, order=True)
-class Unit:
-    layer_id: int
-    channel: int
-    layer: str
-
-    def __str__(self) -> str:
-        return f"{self.layer}:{self.channel}"
-
-
-def find_unit(connection: Connection, unit: str, scan: str | None) -> tuple[str, Unit]:
-    """The scan and the unit meant, by the rules of the saved queries."""
-    row = records(
-        connection,
-        f"""SELECT l.scan, l.layer_id, {STORE}.channel_of($unit) AS channel, l.layer
-        FROM range({STORE}.check_unit($unit, $scan::VARCHAR)), {STORE}.layer_details l
-        WHERE l.layer_id = {STORE}.find_unit($unit, $scan::VARCHAR).layer_id""",
-        {"unit": unit, "scan": scan},
-    )[0]
-    return row.pop("scan"), Unit(**row)
 
 
 def stored_peaks(connection: Connection, unit: Unit) -> dict[str, Peaks]:

@@ -20,22 +20,23 @@ FAULTS = {
     "A scan holds an image of another dataset.": f"""FROM {STORE}.scan_images JOIN {STORE}.images i USING (image_key)
         JOIN {STORE}.scans s USING (scan_id) WHERE i.dataset_id <> s.dataset_id""",
     "A scan has an image with no activations, or activations with no image.": f"""FROM {STORE}.scan_images v
-        FULL JOIN (
-            SELECT scan_id, image_key FROM {STORE}.activations JOIN {STORE}.layers USING (layer_id) WHERE channel = 0
-        ) a USING (scan_id, image_key) WHERE v.image_key IS NULL OR a.image_key IS NULL""",
-    "A layer has an image twice.": f"""FROM {STORE}.activations WHERE channel = 0
-        GROUP BY layer_id, image_key HAVING count(*) > 1""",
+        FULL JOIN (SELECT scan_id, image_key FROM {STORE}.layer_images JOIN {STORE}.layers USING (layer_id)) a
+        USING (scan_id, image_key) WHERE v.image_key IS NULL OR a.image_key IS NULL""",
+    "A layer has an image twice.": f"FROM {STORE}.layer_images GROUP BY layer_id, image_key HAVING count(*) > 1",
 }
 
-# Equal counts and equal sums of hashed keys mean that every channel has the same images, with no large join.
+# Equal counts and equal sums of hashed keys mean that every channel has the layer's images, with no large join.
 LAYERS = f"""
 SELECT
     l.scan, l.layer,
-    count(*) = l.channels AND min(channel) = 0 AND max(channel) = l.channels - 1
-        AND count(DISTINCT (images, image_hash)) = 1 AS is_whole,
+    count(channel) = l.channels AND min(channel) = 0 AND max(channel) = l.channels - 1
+        AND bool_and((images, image_hash) IS NOT DISTINCT FROM held) AS is_whole,
     bool_and(is_ordered AND first_cell >= 0 AND last_row < l.grid_rows AND last_col < l.grid_cols) AS is_possible
 FROM {STORE}.layer_details l
-JOIN (
+LEFT JOIN (
+    SELECT layer_id, (count(*), sum(hash(image_key))) AS held FROM {STORE}.layer_images GROUP BY layer_id
+) USING (layer_id)
+LEFT JOIN (
     SELECT
         layer_id, channel, count(*) AS images, sum(hash(image_key)) AS image_hash,
         bool_and(
@@ -46,6 +47,7 @@ JOIN (
         max(greatest(max_row, min_row)) AS last_row, max(greatest(max_col, min_col)) AS last_col
     FROM {STORE}.activations GROUP BY layer_id, channel
 ) USING (layer_id)
+WHERE held IS NOT NULL OR channel IS NOT NULL
 GROUP BY l.scan, l.layer, l.channels
 """
 
@@ -75,7 +77,7 @@ def problems(connection: Connection) -> list[str]:
     for layer in records(connection, LAYERS):
         if not layer["is_whole"]:
             found.append(f"In {layer['scan']}, the channels of {layer['layer']} do not all have the same images.")
-        if not layer["is_possible"]:
+        if layer["is_possible"] is False:
             found.append(f"In {layer['scan']}, {layer['layer']} has an impossible value or place.")
     return found + weight_problems(connection) + run_problems(connection)
 

@@ -67,8 +67,8 @@ def describe_scan(connection: Connection, scan: dict[str, Any]) -> Section:
     counts = scan_counts(connection, scan["name"])
     layers = records(
         connection,
-        f"""SELECT l.*, count(a.image_key) AS images
-        FROM {STORE}.layers l LEFT JOIN {STORE}.activations a ON a.layer_id = l.layer_id AND a.channel = 0
+        f"""SELECT l.*, count(h.image_key) AS images
+        FROM {STORE}.layers l LEFT JOIN {STORE}.layer_images h USING (layer_id)
         WHERE l.scan_id = ? GROUP BY ALL ORDER BY l.layer_id""",
         [scan["scan_id"]],
     )

@@ -1,4 +1,4 @@
-"""The views and macros that users see, made afresh at every write without touching the users' own."""
+"""The views and macros that users see, kept up to date at every write without touching the users' own."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ import duckdb
 
 from actdb.files import fingerprint
 from actdb.index.connection import STORE, Connection, identifier, literal
+from actdb.index.resolver import refresh_spellings
 from actdb.messages import say
 from actdb.queries.catalog import Parameter, SavedQuery, built_in_queries, helper_scripts, parse
 
@@ -67,29 +68,57 @@ def has_helpers(connection: Connection) -> bool:
 
 
 def install_helpers(connection: Connection) -> None:
-    """The private views and macros. DuckDB wants whatever each one names to exist already."""
+    """The private views and macros. DuckDB wants whatever each one names to exist already.
+
+    This forgets what was made before, so the views and constants are then all made afresh too.
+    """
+    connection.execute(f"DELETE FROM {STORE}.installed WHERE kind = 'MADE'")
     connection.execute(private_views())
     install_constants(connection)
     for script in helper_scripts():
         connection.execute(script)
 
 
+def is_made(connection: Connection, made: dict[str, str], name: str, definition: object) -> bool:
+    """Whether the last write made this from the same definition. If not, it is recorded as made by this one."""
+    if made.get(name) == (digest := fingerprint(definition)):
+        return True
+    connection.execute(f"DELETE FROM {STORE}.installed WHERE kind = 'MADE' AND name = ?", [name])
+    connection.execute(f"INSERT INTO {STORE}.installed VALUES ('MADE', ?, ?)", [name, digest])
+    return False
+
+
+def made_before(connection: Connection) -> dict[str, str]:
+    return dict(connection.execute(f"SELECT name, comment FROM {STORE}.installed WHERE kind = 'MADE'").fetchall())
+
+
 def install_constants(connection: Connection) -> None:
+    """Freeze each query's one value as a macro. Saved queries check names against these before they read any table."""
+    refresh_spellings(connection)
+    made = made_before(connection)
     for path in sorted(FOLDER.glob("constants/*.sql")):
-        install_constant(connection, path.stem, path.read_text(encoding="utf-8"))
+        sql = path.read_text(encoding="utf-8")
+        described = f"SELECT to_json(value), typeof(value) FROM (SELECT (\n{sql}\n)) result(value)"
+        [(value, type_name)] = connection.execute(described).fetchall()
+        macro = f"CREATE OR REPLACE MACRO {STORE}.{path.stem}() AS {literal(value or 'null')}::JSON::{type_name}"
+        if not is_made(connection, made, path.stem, macro):
+            connection.execute(macro)
 
 
 def install_objects(connection: Connection) -> None:
-    taken = remove_installed(connection)
+    views = built_in_views()
+    are_current = is_made(connection, made_before(connection), "views", list(map(vars, views)))
+    taken, kept_views = remove_installed(connection, keep_views=are_current)
     install_constants(connection)
 
     installed = [helpers_row()]
-    for view in built_in_views():
+    for view in views:
         if ("VIEW", view.name) in taken:
             say(f"Your own {view.name} stays, in place of the built-in view of that name.")
-        else:
+            continue
+        if view.name not in kept_views:
             install_view(connection, view)
-            installed.append(("VIEW", view.name, view.description))
+        installed.append(("VIEW", view.name, view.description))
 
     connection.execute(f"DELETE FROM {STORE}.queries WHERE topic <> ?", [USER_TOPIC])
     # A new id at every write, because a copy of an index that has since changed is another index.
@@ -117,8 +146,8 @@ def install_objects(connection: Connection) -> None:
         connection.execute(f"INSERT INTO {STORE}.{table} SELECT unnest(?), unnest(?), unnest(?)", columns)
 
 
-def remove_installed(connection: Connection) -> set[tuple[str, str]]:
-    """Drop what the last write installed, and return the kind and name of each object that is the user's.
+def remove_installed(connection: Connection, keep_views: bool) -> tuple[set[tuple[str, str]], set[str]]:
+    """Drop what the last write installed. Returns the kind and name of each of the user's objects, and our kept views.
 
     Replacing an object erases its comment, so one that still has the comment we gave it is still ours. So is a macro
     whose comment alone was changed, which would stop working if it kept the last write's id.
@@ -143,16 +172,14 @@ def remove_installed(connection: Connection) -> set[tuple[str, str]]:
         """,
         {"advice": ADVICE.lower(), "inner": INNER_PREFIX},
     ).fetchall()
-    drops = [f"DROP {kind} {schema}.{identifier(name)}" for kind, schema, name, ours in present if ours]
-    connection.execute("; ".join([*drops, f"DELETE FROM {STORE}.installed"]))
-    return {(kind, name) for kind, _, name, ours in present if not ours}
-
-
-def install_constant(connection: Connection, name: str, sql: str) -> None:
-    """Freeze a query's one value as a macro. Saved queries check names against these before they read any table."""
-    described = f"SELECT to_json(value), typeof(value) FROM (SELECT (\n{sql}\n)) result(value)"
-    [(value, type_name)] = connection.execute(described).fetchall()
-    connection.execute(f"CREATE OR REPLACE MACRO {STORE}.{name}() AS {literal(value or 'null')}::JSON::{type_name}")
+    kept = {name for kind, _, name, ours in present if ours and kind == "VIEW" and keep_views}
+    drops = [
+        f"DROP {kind} {schema}.{identifier(name)}"
+        for kind, schema, name, ours in present
+        if ours and not (kind == "VIEW" and name in kept)
+    ]
+    connection.execute("; ".join([*drops, f"DELETE FROM {STORE}.installed WHERE kind <> 'MADE'"]))
+    return {(kind, name) for kind, _, name, ours in present if not ours}, kept
 
 
 def install_view(connection: Connection, view: View) -> None:

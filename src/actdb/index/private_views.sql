@@ -4,12 +4,33 @@ CREATE OR REPLACE VIEW _actdb_store.layer_details AS
 SELECT l.* RENAME (name AS layer), s.name AS scan, s.dataset_id, s.model_fingerprint, s.input_width, s.input_height
 FROM _actdb_store.layers l JOIN _actdb_store.scans s USING (scan_id);
 
+-- `chosen` is NULL unless the scan is a default.
+CREATE OR REPLACE VIEW _actdb_store.scan_details AS
+SELECT s.name AS scan, s.scan_id, s.dataset_id, s.model_fingerprint, s.is_inception5h, d.is_probe, c.chosen
+FROM _actdb_store.scans s JOIN _actdb_store.datasets d USING (dataset_id)
+LEFT JOIN _actdb_store.defaults c ON c.kind = 'scan' AND c.name = s.name;
+
+-- What each spelling means in each scan. layer_id is NULL where the scan's model has the layer and the scan does not.
 CREATE OR REPLACE VIEW _actdb_store.layer_spellings AS
-SELECT
-    l.scan, l.layer_id, l.dataset_id, l.channels, d.is_probe,
-    l.scan IN (SELECT name FROM _actdb_store.defaults WHERE kind = 'scan') AS is_default,
-    unnest(list_distinct([lower(l.layer), regexp_replace(lower(l.layer), '^mixed(\d[a-e])$', '\1')])) AS spelling
-FROM _actdb_store.layer_details l JOIN _actdb_store.datasets d USING (dataset_id);
+SELECT s.*, n.* EXCLUDE (model_fingerprint), l.layer_id
+FROM _actdb_store.scan_details s JOIN _actdb_store.spellings n USING (model_fingerprint)
+LEFT JOIN _actdb_store.layers l ON l.scan_id = s.scan_id AND l.name = n.layer
+QUALIFY row_number() OVER (
+    PARTITION BY s.scan_id, n.spelling ORDER BY l.layer_id IS NULL, n.first_channel IS NOT NULL, n.spelling <> lower(n.layer)
+) = 1;
+
+-- An aggregate over the rows `s` of scan_details that fit a question: the scan meant when none is named, or NULL. That is
+-- the default, or else the only one that is no probe.
+CREATE OR REPLACE MACRO _actdb_store.scan_meant(s) AS CASE
+    WHEN count(s.chosen) > 0 THEN arg_max(s.scan, s.chosen)
+    WHEN count(*) FILTER (NOT s.is_probe) = 1 THEN min(s.scan) FILTER (NOT s.is_probe)
+END;
+
+-- The same, for a question about a model, which any of its scans can answer.
+CREATE OR REPLACE MACRO _actdb_store.model_meant(s) AS coalesce(_actdb_store.scan_meant(s), CASE
+    WHEN 1 IN (count(DISTINCT s.model_fingerprint), count(DISTINCT s.model_fingerprint) FILTER (NOT s.is_probe))
+    THEN first(s.scan ORDER BY s.is_probe, s.scan_id)
+END);
 
 -- A file that was scanned and has since been damaged counts as gone, not as skipped: the scan still holds its picture.
 CREATE OR REPLACE VIEW _actdb_store.skipped_files AS

@@ -160,7 +160,11 @@ def add_parts(connection: Connection, dataset_id: int, scan_id: int, parts: Sequ
         if layer_id is None:
             layer_id = new_ids(connection)
             insert_row(connection, "layers", layer | {"layer_id": layer_id, "scan_id": scan_id})
-        keys = by_part(~np.isin(found["image_key"], list(layer_images(connection, layer_id))))
+        is_lacking = ~np.isin(found["image_key"], list(layer_images(connection, layer_id)))
+        keys, added = by_part(is_lacking), np.sort(found["image_key"][is_lacking])
+        insert_table(
+            connection, "layer_images", pa.table({"layer_id": np.full_like(added, layer_id), "image_key": added})
+        )
         files = [part[layer_table_name(layer["name"])] for part in parts]
         batches = activation_batches(files, keys, layer_id, layer["channels"])
         insert_table(connection, "activations", pa.RecordBatchReader.from_batches(ACTIVATIONS, batches))

@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from actdb.errors import UserError, nearest
 from actdb.index.connection import STORE, Connection, records, scalar
 
 DATASET_IMAGES = f"SELECT image_key FROM {STORE}.images JOIN {STORE}.datasets d USING (dataset_id) WHERE d.name = ?"
@@ -50,24 +49,6 @@ def with_responses(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [row | {"response": json.loads(row["response"] or "null")} for row in rows]
 
 
-def find_scan(connection: Connection, name: str | None) -> dict[str, Any]:
-    """The scan of that name or, given none, the default one or the only one that is no probe."""
-    by_name = {scan["name"]: scan for scan in scans(connection)}
-    if not by_name:
-        raise UserError("This index has no scan of images. Make one with `actdb ingest images FOLDER`.")
-    if name is None:
-        chosen = [
-            name for (name,) in connection.execute(f"SELECT name FROM {STORE}.defaults WHERE kind = 'scan'").fetchall()
-        ]
-        chosen = chosen or [name for name, scan in by_name.items() if not scan["is_probe"]]
-        if len(chosen) != 1:
-            raise UserError(f"Say which scan: {', '.join(by_name)}. Or choose one with `actdb default NAME`.")
-        name = chosen[0]
-    if name not in by_name:
-        raise UserError(f"Unknown scan {name!r}. Nearest: {nearest(name, by_name)}.")
-    return by_name[name]
-
-
 def current_images(connection: Connection, dataset_id: int) -> dict[str, StoredImage]:
     rows = connection.execute(
         f"""SELECT file_name, image_key, sha256, stamp, image_key IN (SELECT image_key FROM {STORE}.previews)
@@ -78,9 +59,7 @@ def current_images(connection: Connection, dataset_id: int) -> dict[str, StoredI
 
 
 def layer_images(connection: Connection, layer_id: int) -> set[int]:
-    keys = connection.execute(
-        f"SELECT image_key FROM {STORE}.activations WHERE layer_id = ? AND channel = 0", [layer_id]
-    )
+    keys = connection.execute(f"SELECT image_key FROM {STORE}.layer_images WHERE layer_id = ?", [layer_id])
     return {key for (key,) in keys.fetchall()}
 
 

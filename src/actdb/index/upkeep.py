@@ -18,7 +18,9 @@ from actdb.index.lock import discard_unpublished, exclusive
 from actdb.index.objects import install_helpers
 from actdb.index.reading import reading, stored_version
 from actdb.index.references import sweep
-from actdb.index.scans import DATASET_IMAGES, datasets, find_scan, preview_count, scan_counts, scans
+from actdb.index.resolver import find_scan
+from actdb.index.rows import insert_row, new_ids
+from actdb.index.scans import DATASET_IMAGES, datasets, preview_count, scan_counts, scans
 from actdb.index.summaries import rebuild_all_summaries, rebuild_summaries
 from actdb.index.weights import drop_unused_weights
 from actdb.index.writing import writing
@@ -39,12 +41,14 @@ def names_of(connection: Connection, kind: str) -> list[str]:
     return [name for (name,) in connection.execute(f"SELECT name FROM {STORE}.{TABLES[kind]} ORDER BY name").fetchall()]
 
 
-def defaults(connection: Connection) -> dict[str, str]:
-    return dict(connection.execute(f"SELECT kind, name FROM {STORE}.defaults ORDER BY kind DESC").fetchall())
+def defaults(connection: Connection, kind: str) -> list[str]:
+    """The latest choice first."""
+    chosen = connection.execute(f"SELECT name FROM {STORE}.defaults WHERE kind = ? ORDER BY chosen DESC", [kind])
+    return [name for (name,) in chosen.fetchall()]
 
 
 def set_default(path: Path, name: str | None) -> list[str]:
-    """Make the scan or run of this name the default, and return which of the two it is. None clears both."""
+    """Make the scan or run of this name a default, and return which of the two it is. None clears all defaults."""
     with reading(path) as connection:
         choices = {kind: names_of(connection, kind) for kind in ("scan", "run")}
     kinds = [kind for kind in choices if name is None or name in choices[kind]]
@@ -53,10 +57,15 @@ def set_default(path: Path, name: str | None) -> list[str]:
         raise UserError(f"No scan or run is called {name!r}. " + (f"Nearest: {close}." if close else "There is none."))
     with writing(path) as connection:
         for kind in kinds:
-            connection.execute(f"DELETE FROM {STORE}.defaults WHERE kind = ?", [kind])
             connection.execute(
-                f"INSERT INTO {STORE}.defaults SELECT ?, name FROM {STORE}.{TABLES[kind]} WHERE name = ?", [kind, name]
+                f"""DELETE FROM {STORE}.defaults WHERE kind = $kind AND ($kind = 'run' OR $name IS NULL OR name IN (
+                    SELECT other.name FROM {STORE}.scans s JOIN {STORE}.scans other USING (model_fingerprint)
+                    WHERE s.name = $name
+                ))""",
+                {"kind": kind, "name": name},
             )
+            if name is not None:
+                insert_row(connection, "defaults", {"kind": kind, "name": name, "chosen": new_ids(connection)})
     return kinds
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from actdb.errors import UserError
-from actdb.index.attributions import POLES, Peaks, Unit
+from actdb.index.attributions import POLES, Peaks
+from actdb.index.resolver import Unit
 from actdb.ingest.devices import cores
 from actdb.ingest.models.engines import start_engine
 from actdb.ingest.models.identity import Model

@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from actdb.errors import UserError
-from actdb.index.attributions import Peaks, Unit, find_unit, publish_unit, stored_peaks
+from actdb.index.attributions import Peaks, publish_unit, stored_peaks
 from actdb.index.connection import index_path
 from actdb.index.lock import exclusive
 from actdb.index.reading import reading
-from actdb.index.scans import find_scan
+from actdb.index.resolver import Unit, find_scan, find_unit
 from actdb.index.writing import writing
 from actdb.ingest.examining import file_hashes
 from actdb.ingest.images import FIRST_SHARD, LARGEST_SHARD
@@ -52,11 +52,11 @@ def ingest_attributions(
     with exclusive(path):
         with reading(path) as connection:
             found = [find_unit(connection, name, scan) for name in names]
-            if len(scans := sorted({name for name, _ in found})) > 1:
+            if len(scans := sorted({unit.scan for unit in found})) > 1:
                 raise UserError(f"These units are of different scans: {', '.join(scans)}. Name one with --scan.")
             chosen = find_scan(connection, scans[0])
             require_inception(chosen, "attributions")
-            peaks = {unit: stored_peaks(connection, unit) for unit in sorted({unit for _, unit in found})}
+            peaks = {unit: stored_peaks(connection, unit) for unit in sorted(set(found))}
         lacking = {unit: held for unit, held in peaks.items() if not all(p.is_attributed for p in held.values())}
         items, left_out = usable_files(Path(chosen["root"]), lacking)
         added = dict.fromkeys(map(str, peaks), 0)

@@ -16,7 +16,8 @@ from actdb.errors import UserError
 from actdb.files import cache_folder, file_sha256, fingerprint, replacing
 from actdb.index.connection import index_path
 from actdb.index.reading import reading
-from actdb.index.scans import find_scan, scans, stored_scan
+from actdb.index.resolver import find_scan
+from actdb.index.scans import scans, stored_scan
 from actdb.ingest.images import ScanSummary, ingest_images
 from actdb.ingest.known_models import model_of_scan
 

@@ -7,8 +7,8 @@ from actdb.errors import UserError
 from actdb.index.connection import Connection, index_path
 from actdb.index.lock import exclusive
 from actdb.index.reading import reading
+from actdb.index.resolver import find_scan
 from actdb.index.rows import insert_row, insert_table, new_ids
-from actdb.index.scans import find_scan
 from actdb.index.weights import stored_connections
 from actdb.index.writing import writing
 from actdb.ingest.known_models import model_of_scan

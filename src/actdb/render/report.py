@@ -9,7 +9,7 @@ from actdb.errors import UserError
 from actdb.files import check_output, replacing
 from actdb.index.connection import Connection, index_path, records
 from actdb.index.reading import reading
-from actdb.index.scans import find_scan
+from actdb.index.resolver import find_scan
 from actdb.messages import byte_size, say
 from actdb.render import report_sections as sections
 from actdb.render.report_exhibits import Subject, figure

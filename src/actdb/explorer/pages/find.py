@@ -8,6 +8,7 @@ from actdb.explorer.cards import LAYERS
 from actdb.explorer.panels import Args, Context, Panel, fetch_all
 from actdb.explorer.wording import list_text
 from actdb.index.connection import Connection
+from actdb.index.resolver import scanned_layers, unit_parts
 from actdb.index.shown_sql import as_sql, call
 
 MOST = 30
@@ -31,16 +32,15 @@ def page(connection: Connection, args: Args) -> Context:
         notes=f"{call('search_notes', text)} LIMIT {MOST}",
     )
     layers, runs = found["layers"].rows, found["runs"].rows
-    name, colon, channel = text.lower().rpartition(":")
-    is_unit = bool(colon and name and channel.strip().isdecimal())
-    spelled = name.strip() if is_unit else text.lower()
-    named = [row for row in layers if row["layer"].lower() in (spelled, f"mixed{spelled}")]
+    name, channel = unit_parts(connection, text)
+    is_unit = channel is not None
+    named = scanned_layers(connection, name if is_unit else text, branches=is_unit)
     if is_unit and layers and (named or not runs or not name.isdecimal()):
-        return {"redirect": ("unit", {"unit": text, "scan": (named or layers)[0]["scan"]})}
+        return {"redirect": ("unit", {"unit": text, "scan": named[0][0] if named else layers[0]["scan"]})}
     if text.isascii() and text.isdecimal() and len(layers) == 1 and len(text) < 6 and int(text) < layers[0]["channels"]:
         return {"redirect": ("unit", {"unit": f"{layers[0]['layer']}:{text}", "scan": layers[0]["scan"]})}
     if named:
-        return {"redirect": ("layer", {"layer": named[0]["layer"], "scan": named[0]["scan"]})}
+        return {"redirect": ("layer", {"layer": named[0][1], "scan": named[0][0]})}
 
     known = found["categories"].rows
     exact = [row for row in known if row["category"].lower() == text.lower()]

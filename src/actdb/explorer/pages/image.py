@@ -5,6 +5,7 @@ from actdb.explorer.cards import LAYERS, add_crops
 from actdb.explorer.pages.layer import chosen_layer
 from actdb.explorer.panels import Args, Context, add_pictures, argument, choice, fetch_all, inline_pictures
 from actdb.index.connection import Connection
+from actdb.index.resolver import unit_parts
 from actdb.index.shown_sql import call
 from actdb.render.crops import TileStyle
 from actdb.render.tiles import read_tiles
@@ -32,7 +33,8 @@ def page(connection: Connection, args: Args) -> Context:
     layers = [row for row in found["layers"].rows if row["dataset"] == image["dataset"]]
     if not layers:
         raise UserError(f"No scan holds {image['file_name']}. Make one with `actdb ingest images FOLDER`.")
-    layer = chosen_layer(layers, args.get("scan"), unit.rpartition(":")[0] if unit else args.get("layer"))
+    name = unit_parts(connection, unit)[0] if unit else args.get("layer")
+    layer = chosen_layer(connection, layers, args.get("scan"), name, branches=bool(unit))
     scan, this = layer["scan"], f"\nWHERE image_key = {key}"
     panels = fetch_all(
         connection,

@@ -4,6 +4,7 @@ from actdb.errors import UserError, nearest
 from actdb.explorer.cards import LAYERS, add_crops, categories_of
 from actdb.explorer.panels import Args, Context, argument, choice, count, fetch, fetch_all
 from actdb.index.connection import Connection
+from actdb.index.resolver import scanned_layers
 from actdb.index.shown_sql import as_sql, call
 from actdb.render.tiles import Row
 
@@ -30,7 +31,7 @@ def page(connection: Connection, args: Args) -> Context:
     layers = fetch(connection, LAYERS).required()
     if not layers:
         return {"template": "no_scans.html"}
-    layer = chosen_layer(layers, args.get("scan"), args.get("layer"))
+    layer = chosen_layer(connection, layers, args.get("scan"), args.get("layer"))
     settings = {
         "sort": choice(args, "sort", *SORTS),
         "show": choice(args, "show", *SHOWN),
@@ -48,17 +49,17 @@ def page(connection: Connection, args: Args) -> Context:
     return panels | settings | {"layers": layers, "layer": layer, "crops": crops, "sorts": sorts, "pages": pages}
 
 
-def chosen_layer(layers: list[Row], scan: str | None, name: str | None) -> Row:
-    if scan:
-        scans = [row["scan"] for row in layers]
-        if scan not in scans:
-            raise UserError(f"Unknown scan {scan!r}. Nearest: {nearest(scan, scans)}.")
-        layers = [row for row in layers if row["scan"] == scan]
-    spelled = (name or layers[0]["layer"]).strip().lower()
-    for row in layers:
-        if row["layer"].lower() in (spelled, f"mixed{spelled}"):
-            return row
-    raise UserError(f"Unknown layer {name!r}. Nearest: {nearest(spelled, (row['layer'] for row in layers))}.")
+def chosen_layer(
+    connection: Connection, layers: list[Row], scan: str | None, name: str | None, branches: bool = False
+) -> Row:
+    """A page has a choice of scans, so where several fit it starts with the likeliest."""
+    rows = {(row["scan"], row["layer"]): row for row in layers if not scan or row["scan"] == scan}
+    if not rows:
+        raise UserError(f"Unknown scan {scan!r}. Nearest: {nearest(str(scan), (row['scan'] for row in layers))}.")
+    for key in scanned_layers(connection, name, branches) if name else rows:
+        if key in rows:
+            return rows[key]
+    raise UserError(f"Unknown layer {name!r}. Nearest: {nearest(str(name), (layer for _, layer in rows))}.")
 
 
 def listing(layer: Row, settings: Context) -> str:

@@ -8,6 +8,7 @@ from actdb.errors import UserError
 from actdb.explorer.cards import LAYERS, add_crops, categories_of
 from actdb.explorer.panels import Args, Context, add_pictures, argument, choice, count, fetch, fetch_all
 from actdb.index.connection import Connection, cursor
+from actdb.index.resolver import find_model_unit
 from actdb.index.shown_sql import as_sql, call
 from actdb.render.crops import TileStyle
 from actdb.render.tiles import Row
@@ -140,10 +141,9 @@ def unscanned(connection: Connection, asked: Settings, layers: list[Row], error:
     rows = panels["inputs"].rows + panels["readers"].rows
     if not rows:
         raise UserError(error)
-    name, _, channel = asked.unit.lower().rpartition(":")
-    name, scan = f"mixed{name}" if name[0].isdecimal() else name, rows[0]["scan"]
-    if any((row["scan"], row["layer"]) == (scan, name) for row in layers):
+    unit = find_model_unit(connection, asked.unit, rows[0]["scan"])
+    if unit.layer_id is not None:
         raise UserError(error)  # The layer is there, so something else is wrong, such as which scan is meant.
-    note = f"FROM notes WHERE scan = {as_sql(scan)} AND layer = {as_sql(name)} AND channel = {int(channel)}"
-    shown = {"unit": f"{name}:{int(channel)}", "name": name, "scan": scan, "note": fetch(connection, note)}
+    note = f"FROM notes WHERE scan = {as_sql(unit.scan)} AND layer = {as_sql(unit.layer)} AND channel = {unit.channel}"
+    shown = {"unit": str(unit), "name": unit.layer, "scan": unit.scan, "note": fetch(connection, note)}
     return panels | vars(asked) | shown | {"template": "unscanned.html"}

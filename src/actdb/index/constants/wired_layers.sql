@@ -1,7 +1,6 @@
--- Each layer that stored weights make, to where its channels are. A branch, such as mixed4e.3x3, is part of its block.
-SELECT map(list(name), list({layer: layer, first: first_channel, channels: channels}))
+-- Each spelling of a layer that stored weights make, to where its channels are.
+SELECT map(list(spelling ORDER BY spelling), list({layer: layer, first: coalesce(first_channel, 0), channels: channels} ORDER BY spelling))
 FROM (
-    SELECT module AS name, layer, first_channel, channels FROM _actdb_store.convolutions
-    UNION
-    SELECT layer, layer, 0, max(first_channel + channels) FROM _actdb_store.convolutions GROUP BY layer
+    SELECT DISTINCT n.* EXCLUDE (model_fingerprint)
+    FROM _actdb_store.spellings n SEMI JOIN _actdb_store.convolutions c USING (model_fingerprint, layer)
 )

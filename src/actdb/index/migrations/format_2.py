@@ -10,7 +10,8 @@ def format_2(connection: Connection) -> None:
         connection.execute(f"ALTER TABLE {STORE}.{table} ADD COLUMN {column} BOOLEAN DEFAULT {default}")
         connection.execute(f"ALTER TABLE {STORE}.{table} ALTER COLUMN {column} SET NOT NULL")
 
-    connection.execute((Path(__file__).parents[1] / "schema" / "names.sql").read_text(encoding="utf-8"))
+    for script in ("layers.sql", "names.sql"):
+        connection.execute((Path(__file__).parents[1] / "schema" / script).read_text(encoding="utf-8"))
     add_flag("about", "has_remains", False)
     add_flag("datasets", "keeps_previews", True)
     add_flag("unit_profiles", "has_low_pole", True)
@@ -20,6 +21,10 @@ def format_2(connection: Connection) -> None:
         ALTER TABLE {STORE}.layers ADD COLUMN feeds_relu BOOLEAN;
         ALTER TABLE {STORE}.images ADD COLUMN former_name VARCHAR;
         ALTER TABLE {STORE}.runs ADD COLUMN expected_pairs BIGINT;
+        ALTER TABLE {STORE}.defaults ADD COLUMN chosen INTEGER DEFAULT 0;
+
+        INSERT INTO {STORE}.layer_images
+        SELECT layer_id, image_key FROM {STORE}.activations WHERE channel = 0 ORDER BY ALL;
 
         CREATE TABLE {STORE}.models (
             model_fingerprint VARCHAR NOT NULL, files_fingerprint VARCHAR NOT NULL, response JSON

@@ -5,10 +5,11 @@ CREATE TABLE _actdb_store.about (
     has_remains BOOLEAN NOT NULL DEFAULT false  -- whether something removed is still in the file's bytes
 );
 
--- The scan and the run that saved queries take when none is named.
+-- What saved queries take when none is named: one run, and one scan of each model.
 CREATE TABLE _actdb_store.defaults (
     kind VARCHAR NOT NULL,  -- 'scan' or 'run'
-    name VARCHAR NOT NULL
+    name VARCHAR NOT NULL,
+    chosen INTEGER DEFAULT 0  -- higher for a later choice, which wins where the scans of two models fit
 );
 
 -- The source of every saved query. Those with the topic 'yours' are the user's.
@@ -18,7 +19,7 @@ CREATE TABLE _actdb_store.queries (
     source VARCHAR NOT NULL
 );
 
--- The public views and macros that actdb made, and so may replace, and a fingerprint of the private macros.
+-- The public views and macros that actdb made, and so may replace, and fingerprints of the rest of what it made.
 CREATE TABLE _actdb_store.installed (
     kind VARCHAR NOT NULL,
     name VARCHAR NOT NULL,

@@ -82,8 +82,7 @@ CREATE TABLE _actdb_store.scan_images (
     view_height DOUBLE NOT NULL
 );
 
--- Written in order of layer, channel and image, so that one unit is read without the rest. A layer lacks the images
--- of its scan whose files were missing when it was added.
+-- Written in order of layer, channel and image, so that one unit is read without the rest.
 CREATE TABLE _actdb_store.activations (
     layer_id INTEGER NOT NULL,
     channel INTEGER NOT NULL,

@@ -26,17 +26,17 @@ STAMP = f"""
 SELECT concat_ws(' ', count(*), sum(hash(a.image_key, t.categories, k.checked)), (
     SELECT sum(hash(category, supercategory)) FROM {STORE}.category_pools WHERE dataset_id = $dataset
 ))
-FROM {STORE}.activations a
+FROM {STORE}.layer_images a
 LEFT JOIN {STORE}.image_labels t USING (image_key)
 LEFT JOIN (
     SELECT dataset_id, checklist_id, hash(list_sort(category_keys)) AS checked
     FROM {STORE}.checklists WHERE dataset_id = $dataset
 ) k USING (dataset_id, checklist_id)
-WHERE a.layer_id = $layer AND a.channel = 0
+WHERE a.layer_id = $layer
 """
 IMAGES = f"""
-SELECT image_key, hash(i.sha256) AS contents FROM {STORE}.activations a JOIN {STORE}.images i USING (image_key)
-WHERE a.layer_id = ? AND a.channel = 0 ORDER BY image_key
+SELECT image_key, hash(i.sha256) AS contents FROM {STORE}.layer_images a JOIN {STORE}.images i USING (image_key)
+WHERE a.layer_id = ? ORDER BY image_key
 """
 BAND = f"""
 SELECT channel, image_key, max_value, min_value, max_row, max_col

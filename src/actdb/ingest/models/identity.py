@@ -12,6 +12,7 @@ from actdb.files import file_sha256, fingerprint
 from actdb.geometry import Preprocessing
 from actdb.ingest.downloads import INCEPTION5H, fetch, not_downloaded
 from actdb.ingest.models.response import Response
+from actdb.layer_names import inception_layers, spellings_of
 
 INCEPTIONS = ("inceptionv1", "inceptionv1-lucent")
 FACTORY = re.compile(r"[\w.]+:\w+")
@@ -42,9 +43,10 @@ class Model:
         return self.weights_sha256 == INCEPTION5H.sha256 if self.kind == "inception" else None
 
     def layer_name(self, given: str) -> str:
-        if self.kind == "inception":
-            return re.sub(r"^(?=\d[a-e]$)", "mixed", given.strip().lower())
-        return given.strip()
+        if self.kind != "inception":
+            return given.strip()
+        typed = given.strip().lower()
+        return next((name for name in inception_layers() if typed in spellings_of(name)), typed)
 
 
 def identify(

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from actdb.errors import UserError
-from actdb.inception_layers import BLOCKS
+from actdb.layer_names import BLOCKS
 
 POOLED_BEFORE = ("mixed3a", "mixed4a", "mixed5a")
 

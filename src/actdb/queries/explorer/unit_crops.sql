@@ -6,7 +6,7 @@
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH wanted AS MATERIALIZED (
-    SELECT _actdb_store.find_unit(unit_name, scan).layer_id AS layer_id, _actdb_store.channel_of(unit_name) AS channel, min(place) AS place
+    SELECT _actdb_store.find_unit(unit_name, scan).layer_id AS layer_id, _actdb_store.channel_of(unit_name, scan) AS channel, min(place) AS place
     FROM range(
         coalesce(list_min([_actdb_store.check_unit(u, scan) FOR u IN units]), 1) * _actdb_store.check_pole(pole)
         * CASE WHEN k BETWEEN 1 AND 1000 THEN 1 ELSE error('k must be from 1 to 1000.') END

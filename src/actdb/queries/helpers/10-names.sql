@@ -12,31 +12,46 @@ CREATE OR REPLACE MACRO _actdb_store.keys_of(names) AS [lower(trim(n)) FOR n IN 
 
 CREATE OR REPLACE MACRO _actdb_store.layer_part(unit) AS regexp_extract(unit, '^(.*):\s*\d+\s*$', 1);
 
-CREATE OR REPLACE MACRO _actdb_store.channel_of(unit) AS TRY_CAST(regexp_extract(unit, ':\s*(\d+)\s*$', 1) AS INTEGER);
+CREATE OR REPLACE MACRO _actdb_store.typed_channel(unit) AS TRY_CAST(regexp_extract(unit, ':\s*(\d+)\s*$', 1) AS INTEGER);
 
--- {layer_id, dataset_id, channels}, or NULL.
+-- {layer_id, dataset_id, layer, channels, first}, or NULL. `first` is NULL unless the name is of a branch of the layer.
 CREATE OR REPLACE MACRO _actdb_store.find_layer(layer, scan) AS
     _actdb_store.layers_by_name()[concat(scan, '/', lower(trim(layer)))];
 
 CREATE OR REPLACE MACRO _actdb_store.find_unit(unit, scan) AS _actdb_store.find_layer(_actdb_store.layer_part(unit), scan);
 
+CREATE OR REPLACE MACRO _actdb_store.channel_of(unit, scan) AS
+    _actdb_store.typed_channel(unit) + coalesce(_actdb_store.find_unit(unit, scan).first, 0);
+
+-- `choices` are the scans that fit. NULL if there are none, and the scan is not at fault.
+CREATE OR REPLACE MACRO _actdb_store.why_no_scan(scan, choices) AS CASE
+    WHEN _actdb_store.scan_names() IS NULL THEN 'This index has no scan of images. Make one with `actdb ingest images FOLDER`.'
+    WHEN NOT list_contains(_actdb_store.scan_names(), scan)
+        THEN concat('Unknown scan ''', scan, '''. Nearest: ', _actdb_store.nearest(scan, _actdb_store.scan_names()), '.')
+    ELSE 'Say which scan: ' || list_aggregate(choices, 'string_agg', ', ')
+        || '. Pass scan (--scan, where a command has it), or choose one with `actdb default NAME`.'
+END;
+
+CREATE OR REPLACE MACRO _actdb_store.check_scan(scan) AS CASE WHEN _actdb_store.scans_by_name()[concat(scan)] IS NULL
+    THEN error(_actdb_store.why_no_scan(scan, _actdb_store.scan_names())) ELSE 1 END;
+
 CREATE OR REPLACE MACRO _actdb_store.why_no_layer(layer, scan) AS coalesce(
-    'Say which scan: ' || _actdb_store.scans_with_layer()[concat(scan, '/', lower(trim(layer)))]
-        || '. Pass scan (--scan, where a command has it), or choose one with `actdb default NAME`.',
-    'Unknown ' || CASE WHEN NOT list_contains(_actdb_store.scan_names(), scan) THEN 'scan ''' || scan ELSE concat('layer ''', layer) END
-        || '''. Nearest: ' || _actdb_store.nearest(
-            CASE WHEN NOT list_contains(_actdb_store.scan_names(), scan) THEN scan ELSE concat(layer) END,
-            coalesce(_actdb_store.layer_names()[concat(scan)], _actdb_store.scan_names())
-        ) || '. Only the layers that were scanned are here.',
-    'This index has no scan of images. Make one with `actdb ingest images FOLDER`.'
+    _actdb_store.why_no_scan(scan, _actdb_store.scans_with_layer()[concat(scan, '/', lower(trim(layer)))]),
+    concat(
+        'Unknown layer ''', layer, '''. Nearest: ', _actdb_store.nearest(concat(layer), _actdb_store.layer_names()[concat(scan)]),
+        '. Only the layers that were scanned are here.'
+    )
 );
 
-CREATE OR REPLACE MACRO _actdb_store.check_layer(layer, scan) AS
-    CASE WHEN _actdb_store.find_layer(layer, scan) IS NULL THEN error(_actdb_store.why_no_layer(layer, scan)) ELSE 1 END;
+CREATE OR REPLACE MACRO _actdb_store.check_layer(layer, scan) AS CASE
+    WHEN _actdb_store.find_layer(layer, scan) IS NULL THEN error(_actdb_store.why_no_layer(layer, scan))
+    WHEN _actdb_store.find_layer(layer, scan).first IS NULL THEN 1
+    ELSE error(layer || ' is only a branch of a scanned layer. Name the whole layer, without the dot and what follows it.')
+END;
 
 CREATE OR REPLACE MACRO _actdb_store.check_unit(unit, scan) AS CASE
-    WHEN _actdb_store.channel_of(unit) < _actdb_store.find_unit(unit, scan).channels THEN 1
-    WHEN _actdb_store.channel_of(unit) IS NULL
+    WHEN _actdb_store.typed_channel(unit) < _actdb_store.find_unit(unit, scan).channels THEN 1
+    WHEN _actdb_store.typed_channel(unit) IS NULL
         THEN error(concat('''', unit, ''' is not a unit. Write LAYER:CHANNEL, such as mixed4e:55.'))
     ELSE error(coalesce(
         'Unknown channel in ' || unit || '. That layer has channels 0 to ' || _actdb_store.find_unit(unit, scan).channels - 1 || '.',

@@ -22,7 +22,7 @@ SELECT
     CASE lower(pole) WHEN 'max' THEN a.max_col ELSE a.min_col END AS peak_col
 FROM range(_actdb_store.check_unit(unit, scan) * _actdb_store.check_pole(pole)) checked, _actdb_store.activations a
 JOIN _actdb_store.unit_profiles u USING (layer_id, channel)
-WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit);
+WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit, scan);
 
 -- A dataset's images that have any of `containing`, and were checked for and lack all of `excluding`.
 CREATE OR REPLACE MACRO _actdb_store.images_labelled(dataset, containing, excluding) AS TABLE

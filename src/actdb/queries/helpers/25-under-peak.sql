@@ -25,15 +25,6 @@ SEMI JOIN (FROM _actdb_store.checklists c WHERE list_has_all(c.category_keys, ke
 ANTI JOIN (FROM _actdb_store.unlocated_labels u WHERE list_contains(keys, u.category_key)) u USING (image_key)
 WHERE t.dataset_id = dataset;
 
-CREATE OR REPLACE MACRO _actdb_store.check_scan_meant(scan) AS CASE
-    WHEN _actdb_store.scans_by_name()[concat(scan)] IS NOT NULL THEN 1
-    ELSE error(coalesce(
-        'Unknown scan ''' || scan || '''. Nearest: ' || _actdb_store.nearest(concat(scan), _actdb_store.scan_names()) || '.',
-        'Say which scan: ' || array_to_string(_actdb_store.scan_names(), ', ') || '. Pass scan (--scan, where a command has it), or choose one with `actdb default NAME`.',
-        'This index has no scan of images. Make one with `actdb ingest images FOLDER`.'
-    ))
-END;
-
 -- The length that two stretches of a line have in common.
 CREATE OR REPLACE MACRO _actdb_store.overlap(start_a, length_a, start_b, length_b) AS
     greatest(least(start_a + length_a, start_b + length_b) - greatest(start_a, start_b), 0);

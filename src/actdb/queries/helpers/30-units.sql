@@ -85,7 +85,7 @@ FROM (
         coalesce(min(i.image_key) FILTER (i.file_name = trim(image)), min(i.image_key) FILTER (i.image_key::VARCHAR = trim(image))) AS image_key,
         arg_min(i.file_name, (-jaro_similarity(i.file_name, concat(image)), i.file_name), 3) AS nearest
     FROM _actdb_store.images i
-    WHERE i.image_key IN (SELECT a.image_key FROM _actdb_store.activations a WHERE a.layer_id = wanted_layer AND a.channel = 0)
+    WHERE i.image_key IN (SELECT h.image_key FROM _actdb_store.layer_images h WHERE h.layer_id = wanted_layer)
 ) found;
 
 CREATE OR REPLACE MACRO _actdb_store.check_labelled(dataset) AS CASE

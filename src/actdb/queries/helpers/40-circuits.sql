@@ -1,35 +1,30 @@
 -- Weights cover layers that were never scanned, so their names are looked up apart from a scan's.
 
-CREATE OR REPLACE MACRO _actdb_store.full_layer_name(unit) AS
-    regexp_replace(lower(trim(_actdb_store.layer_part(unit))), '^(\d)', 'mixed\1');
-
 -- {layer, first, channels}, or NULL.
-CREATE OR REPLACE MACRO _actdb_store.wired_layer(unit) AS _actdb_store.wired_layers()[_actdb_store.full_layer_name(unit)];
+CREATE OR REPLACE MACRO _actdb_store.wired_layer(unit) AS _actdb_store.wired_layers()[lower(trim(_actdb_store.layer_part(unit)))];
 
 CREATE OR REPLACE MACRO _actdb_store.check_wired(unit, scan) AS CASE
-    WHEN NOT list_contains(_actdb_store.scan_names(), scan)
-        THEN error(concat('Unknown scan ''', scan, '''. Nearest: ', _actdb_store.nearest(scan, _actdb_store.scan_names()), '.'))
+    WHEN NOT list_contains(_actdb_store.scan_names(), scan) THEN error(_actdb_store.why_no_scan(scan, []::VARCHAR[]))
     WHEN len(_actdb_store.inception_scans()) = 0 OR NOT list_contains(_actdb_store.inception_scans(), scan)
         THEN error('actdb has weights only for InceptionV1, where one weight or kernel joins two channels.')
     WHEN _actdb_store.weighted_scans()[concat(scan)] IS NULL THEN error(coalesce(
         'The weights of the scan ' || scan || ' are not in this index. Add them with `actdb ingest weights --scan ' || _actdb_store.shell_word(scan) || '`.',
-        'Say which scan. These have weights: ' || nullif(array_to_string(list_sort(map_keys(_actdb_store.weighted_scans())), ', '), '')
-            || '. Pass scan, or add more with `actdb ingest weights --scan NAME`.',
+        CASE WHEN cardinality(_actdb_store.weighted_scans()) > 0 THEN _actdb_store.why_no_scan(scan, _actdb_store.inception_scans()) END,
         'This index has no weights. Add them with `actdb ingest weights --scan ' || _actdb_store.shell_word(_actdb_store.inception_scans()[1]) || '`.'
     ))
-    WHEN _actdb_store.channel_of(unit) < _actdb_store.wired_layer(unit).channels THEN 1
-    WHEN _actdb_store.channel_of(unit) IS NULL
+    WHEN _actdb_store.typed_channel(unit) < _actdb_store.wired_layer(unit).channels THEN 1
+    WHEN _actdb_store.typed_channel(unit) IS NULL
         THEN error(concat('''', unit, ''' is not a unit. Write LAYER:CHANNEL, such as mixed4e:55.'))
     ELSE error(coalesce(
         'Unknown channel in ' || unit || '. That layer has channels 0 to ' || _actdb_store.wired_layer(unit).channels - 1 || '.',
         'Unknown layer in ' || unit || '. Nearest: '
-            || _actdb_store.nearest(_actdb_store.full_layer_name(unit), map_keys(_actdb_store.wired_layers())) || '.'
+            || _actdb_store.nearest(_actdb_store.layer_part(unit), map_keys(_actdb_store.wired_layers())) || '.'
     ))
 END;
 
 -- One row: the unit as its block numbers it, and the scan and model meant.
 CREATE OR REPLACE MACRO _actdb_store.wired_unit(unit, scan) AS TABLE
-SELECT u.meant.scan, u.meant.model, u.found.layer, (u.found.first + _actdb_store.channel_of(unit))::SMALLINT AS channel
+SELECT u.meant.scan, u.meant.model, u.found.layer, (u.found.first + _actdb_store.typed_channel(unit))::SMALLINT AS channel
 FROM range(_actdb_store.check_wired(unit, scan)) checked,
     (SELECT _actdb_store.weighted_scans()[concat(scan)] AS meant, _actdb_store.wired_layer(unit) AS found) u;
 

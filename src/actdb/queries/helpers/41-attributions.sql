@@ -11,7 +11,7 @@ CREATE OR REPLACE MACRO _actdb_store.check_probe(layer_id, probe, scan) AS CASE
 END;
 
 CREATE OR REPLACE MACRO _actdb_store.check_attributed(unit, scan, layer_id) AS CASE
-    WHEN layer_id IS NULL OR list_contains(_actdb_store.attributed_channels()[layer_id], _actdb_store.channel_of(unit)) THEN 1
+    WHEN layer_id IS NULL OR list_contains(_actdb_store.attributed_channels()[layer_id], _actdb_store.channel_of(unit, scan)) THEN 1
     WHEN NOT list_contains(_actdb_store.inception_scans(), _actdb_store.scan_of(unit, scan))
         THEN error('actdb has attributions only for InceptionV1, and this scan is of another model.')
     ELSE error(concat(
@@ -30,7 +30,7 @@ FROM range(_actdb_store.check_unit(unit, scan) * _actdb_store.check_attributed(u
 JOIN _actdb_store.layer_details l USING (layer_id)
 CROSS JOIN LATERAL (SELECT unnest(u.weights) AS weight, unnest(range(len(u.weights)))::INTEGER AS channel) w
 LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = u.source_layer AND n.channel = w.channel
-WHERE u.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND u.channel = _actdb_store.channel_of(unit);
+WHERE u.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND u.channel = _actdb_store.channel_of(unit, scan);
 
 -- A unit's peaks with their images' labels, and whether each has attributions.
 CREATE OR REPLACE MACRO _actdb_store.attributable_peaks(unit, pole, containing, excluding, scan) AS TABLE
@@ -43,5 +43,5 @@ WHERE p.has_peak;
 CREATE OR REPLACE MACRO _actdb_store.unit_attributions(unit, pole, scan) AS TABLE
 SELECT a.image_key, a.source_channel, a.contribution
 FROM _actdb_store.attributions a
-WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit)
+WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit, scan)
     AND a.is_max = (lower(pole) = 'max');

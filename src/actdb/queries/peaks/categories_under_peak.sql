@@ -38,12 +38,12 @@ WITH top AS (
     GROUP BY category_key
 )
 SELECT
-    l.scan, l.layer, _actdb_store.channel_of(unit) AS channel, lower(pole) AS pole, p.category,
+    l.scan, l.layer, _actdb_store.channel_of(unit, scan) AS channel, lower(pole) AS pole, p.category,
     c.images - p.unlocated AS images, p.images_with, p.peaks_on,
     p.peaks_on / (c.images - p.unlocated) AS peak_share,
     p.cells / (l.grid_rows * l.grid_cols) / (c.images - p.unlocated) AS area_share,
     peak_share / nullif(area_share, 0) AS lift, n.note
 FROM present p JOIN checked c ON c.category_key = lower(p.category), _actdb_store.layer_details l
-LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = _actdb_store.channel_of(unit)
+LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = _actdb_store.channel_of(unit, scan)
 WHERE l.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND p.images_with > 0
 ORDER BY p.peaks_on DESC, p.cells, p.category

@@ -7,7 +7,7 @@
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH views AS (
     SELECT v.*, s.name AS scan_name, i.file_name, i.width AS image_width, i.height AS image_height
-    FROM range(CASE WHEN _actdb_store.check_scan_meant(scan) = 1 THEN
+    FROM range(CASE WHEN _actdb_store.check_scan(scan) = 1 THEN
         _actdb_store.check_categories(categories, _actdb_store.scans_by_name()[concat(scan)].dataset_id)
     END) checked, _actdb_store.scan_images v
     JOIN _actdb_store.scans s USING (scan_id)

@@ -28,5 +28,5 @@ SELECT
     o.category, o.is_crowd, o.x, o.y, o.width, o.height, o.source, o.object_key, n.note
 FROM top LEFT JOIN under o USING (image_key)
 JOIN _actdb_store.layer_details l ON l.layer_id = _actdb_store.find_unit(unit, scan).layer_id
-LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = _actdb_store.channel_of(unit)
+LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = _actdb_store.channel_of(unit, scan)
 ORDER BY top.rank, coalesce(o.mask_pixels, o.width * o.height), o.object_key

@@ -28,11 +28,11 @@ WITH top AS (
     FROM top LEFT JOIN covered c USING (image_key)
 )
 SELECT
-    l.scan, l.layer, _actdb_store.channel_of(unit) AS channel, lower(pole) AS pole, _actdb_store.keys_of(peak_on) AS categories,
+    l.scan, l.layer, _actdb_store.channel_of(unit, scan) AS channel, lower(pole) AS pole, _actdb_store.keys_of(peak_on) AS categories,
     c.images, c.images_with, c.peaks_on,
     c.peaks_on / nullif(c.images, 0) AS peak_share,
     c.cells / (l.grid_rows * l.grid_cols) / nullif(c.images, 0) AS area_share,
     peak_share / nullif(area_share, 0) AS lift, n.note
 FROM counted c, _actdb_store.layer_details l
-LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = _actdb_store.channel_of(unit)
+LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = _actdb_store.channel_of(unit, scan)
 WHERE l.layer_id = _actdb_store.find_unit(unit, scan).layer_id

@@ -35,7 +35,7 @@ FROM range(
 ) checked, present p
 JOIN _actdb_store.category_pools c USING (dataset_id, category_key)
 JOIN pools USING (pool_id)
-JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)
+JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit, scan)
 WHERE p.images > 0
 ORDER BY rank
 LIMIT n

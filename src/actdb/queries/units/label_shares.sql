@@ -33,5 +33,5 @@ FROM range(
     * _actdb_store.check_that(len(groups) BETWEEN 1 AND 50, 'Name 1 to 50 groups, such as cat and car/truck/bus.')
     * _actdb_store.check_that(len(k) <= 50 AND list_min(k) > 0, 'k is a list of 1 to 50 numbers of images, each above 0.')
 ) checked, counted c
-JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)
+JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit, scan)
 ORDER BY c.size, c.place

@@ -13,9 +13,9 @@ SELECT
     c.correlation, c.images, given.scan AS given_scan, concat(given.layer, ':', given.channel) AS given_unit,
     given.note AS given_note, c.note
 FROM range(_actdb_store.check_unit(unit, scan) * _actdb_store.check_count('k', k)) checked, _actdb_store.correlations(
-    unit, pole, scan, coalesce(layer, _actdb_store.layer_part(unit)), coalesce(other_scan, _actdb_store.scan_of(unit, scan))
+    unit, pole, scan, coalesce(layer, _actdb_store.find_unit(unit, scan).layer, _actdb_store.layer_part(unit)), coalesce(other_scan, _actdb_store.scan_of(unit, scan))
 ) c
-JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) given ON given.channel = _actdb_store.channel_of(unit)
+JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) given ON given.channel = _actdb_store.channel_of(unit, scan)
 WHERE (c.layer_id, c.channel) <> (given.layer_id, given.channel)
 ORDER BY rank
 LIMIT k

@@ -10,7 +10,7 @@
 WITH peaks AS (
     SELECT t.*, unnest(['max', 'min']) AS side, unnest([a.max_value, -a.min_value]) AS strength
     FROM _actdb_store.activations a JOIN _actdb_store.image_labels t USING (image_key)
-    WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit)
+    WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit, scan)
 ), present AS (
     SELECT c.category, c.pool_id, p.image_key, count(*) OVER (PARTITION BY c.category) AS images
     FROM (SELECT dataset_id, image_key, unnest(category_keys) AS category_key FROM peaks WHERE side = 'max') p
@@ -37,7 +37,7 @@ FROM range(
     _actdb_store.check_unit(unit, scan) * _actdb_store.check_labelled(_actdb_store.find_unit(unit, scan).dataset_id)
     * _actdb_store.check_pole(coalesce(pole, 'max')) * _actdb_store.check_count('k', k)
 ) checked, scored s
-JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)
+JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit, scan)
 WHERE s.images_without >= greatest(min_images, 1) AND s.side IN (SELECT side FROM peaks GROUP BY side HAVING min(strength) < max(strength))
 QUALIFY coalesce(rank <= k, true)
 ORDER BY s.side, rank

@@ -34,5 +34,5 @@ FROM range(
 CROSS JOIN axis
 CROSS JOIN labels l
 LEFT JOIN counted c ON c.place IS NOT DISTINCT FROM l.place AND c.bin = b.bin
-JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit)
+JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit, scan)
 ORDER BY l.place NULLS LAST, b.bin
