@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from actdb.workflows.demo_pictures import Box, box_seen_through, seen_through
+from actdb.demos.demo_pictures import Box, box_seen_through, seen_through
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"

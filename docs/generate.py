@@ -91,7 +91,7 @@ def python_page() -> Iterator[str]:
         "The commands call these. A mistake raises `actdb.UserError`, and progress goes to stderr. Where a function "
         "does what a command does, its arguments are that [command's](commands.md)."
     )
-    entries = {f"actdb.{name}": getattr(actdb, name) for name in actdb.HOMES if name not in ("Index", "UserError")}
+    entries = {f"actdb.{name}": getattr(actdb, name) for name in actdb.__all__ if name not in ("Index", "UserError")}
     methods = {"Index.query": actdb.Index.query, "Index.sheet": actdb.Index.sheet}
     for name, thing in ({"actdb.open": actdb.open} | methods | entries).items():
         parameters = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values()]

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from explorer_support import serving
 from PIL import Image
-from support import BIN, command, rows, shell
+from support import BIN, command, rows, shell, shell_error
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -90,7 +90,9 @@ def test_the_demo_knows_names_that_the_circuit_misses(demo):
         (["taylor swift"], "␣Taylor ␣Swift"),
         (["New", "York"], "␣New ␣York"),
         (["  BARACK \u00a0 obama "], "␣Barack ␣Obama"),
-        (["Poke\u0301mon  Go"], "␣Pokémon ␣Go"),
+        (["poke\u0301mon  go"], "␣Pokémon ␣Go"),
+        (["Leonardo da Vinci"], "␣Leonardo ␣da"),
+        (["Carl-Sagan"], "␣Carl ␣Sagan"),
         (["clint eastwood"], "␣Clint ␣East"),
     ],
 )
@@ -103,10 +105,11 @@ def test_a_name_is_read_as_the_model_spells_it_and_says_so(typed, tokens, demo):
 def test_tokens_are_taken_as_given_and_the_page_gives_both_verdicts(demo):
     db = demo[0] / "demo.duckdb"
     [row] = rows(db, "explain_bigram", first=" Taylor", second=" swift")
-    assert (row["model_verdict"], row["spelling"]) == (
-        "below the stored cut",
-        "The model prefers ' Taylor' + ' Swift'.",
-    )
+    assert (row["text"], row["spelling"]) == (" Taylor swift", "The model prefers ' Taylor' + ' Swift'.")
+    [row] = rows(db, "explain_bigram", first="Barack Obama")
+    assert (row["circuit_verdict"], row["spelling"]) == ("fails margin and contribution", None)
+    assert "is the one token ' Newton'" in shell_error(db, "FROM explain_bigram('Newton')")
+    assert "may still know it" in shell_error(db, "FROM explain_bigram('noam chomsky')")
     assert rows(db, "explain_bigram", first="New", second="York", exact=True)[0]["text"] == "NewYork"
     with serving(db) as site:
         page = site.get("/bigrams", phrase="barack obama").text

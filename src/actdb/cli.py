@@ -53,3 +53,6 @@ def main() -> None:
     except OSError as error:
         say(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}")
         sys.exit(1)
+    except MemoryError:
+        say("Error: This machine ran out of memory. Close other programs, or ask for less, and run this again.")
+        sys.exit(1)

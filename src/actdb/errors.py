@@ -33,8 +33,7 @@ def install_command(extra: str) -> str:
     origin = json.loads(next(records, None) or "{}")
     url, name = origin.get("url", ""), f"actdb[{extra}]"
     if vcs := origin.get("vcs_info"):
-        # pip 23 takes a local repository only with a host.
-        wanted = [f"{name} @ {vcs['vcs']}+{url.replace('file:///', 'file://localhost/')}@{vcs['commit_id']}"]
+        wanted = [f"{name} @ {vcs['vcs']}+{url}@{vcs['commit_id']}"]
     elif origin.get("dir_info", {}).get("editable"):
         from urllib.request import url2pathname
 

@@ -47,5 +47,6 @@ def fingerprint(settings: Any) -> str:
 
 def cache_folder() -> Path:
     """Where downloads and exported graphs are kept. All of it can be deleted."""
-    shared = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    return Path(os.environ.get("ACTDB_CACHE") or shared / "actdb").expanduser()
+    from platformdirs import user_cache_dir
+
+    return Path(os.environ.get("ACTDB_CACHE") or user_cache_dir("actdb", appauthor=False)).expanduser()

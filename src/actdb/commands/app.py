@@ -24,6 +24,7 @@ app.add_typer(queries_app, name="queries")
 
 Db = Annotated[Path | None, typer.Option("--db", metavar="FILE", help="The index. Default: ACTDB_DB, or actdb.duckdb.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda, cuda:N, mps, or auto: ACTDB_DEVICE, else any GPU.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
 Weights = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A .safetensors or .pth. InceptionV1's default is inception5h.")
 ]

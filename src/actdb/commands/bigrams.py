@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Db, Device, ingest_app
+from actdb.commands.app import Cluster, Db, Device, ingest_app
 
 Model = Annotated[str, typer.Option(help="A Hugging Face name or a folder. It needs learned positions, as GPT-2 has.")]
 Context = Annotated[str, typer.Option(help="The text before each pair, after the start-of-text token.")]
@@ -33,6 +33,7 @@ def bigrams(
         str | None, typer.Option(metavar="NAME", help="Default: the model, and each setting that is not the study's.")
     ] = None,
     device: Device = "auto",
+    cluster: Cluster = None,
     db: Db = None,
 ) -> None:
     """Store the pairs of tokens that a language model expects, and those that a circuit in its layer 0 notices.
@@ -48,7 +49,7 @@ def bigrams(
     from actdb.ingest.bigrams.settings import BigramSettings
 
     settings = BigramSettings(model, head, self_head, neuron or (), margin, vocab, position, context)
-    ingest_bigrams(settings, confirm=confirm, run=run, device=device, db=db)
+    ingest_bigrams(settings, confirm=confirm, run=run, device=device, cluster=cluster, db=db)
 
 
 @ingest_app.command()

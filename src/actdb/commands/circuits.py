@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Db, Device, Download, ingest_app
+from actdb.commands.app import Cluster, Db, Device, Download, ingest_app
 
 Scan = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the default or only scan.")]
 MovedWeights = Annotated[Path | None, typer.Option(metavar="FILE", help="The scan's weights, if the file has moved.")]
@@ -65,6 +65,7 @@ def ingest_attributions(
     scan: Scan = None,
     weights: MovedWeights = None,
     device: Device = "auto",
+    cluster: Cluster = None,
     db: Db = None,
 ) -> None:
     """Store what each input channel added to a unit of InceptionV1, at its max and its min in every image.
@@ -78,4 +79,4 @@ def ingest_attributions(
     """
     import actdb
 
-    actdb.ingest_attributions(unit, scan=scan, weights=weights, device=device, db=db)
+    actdb.ingest_attributions(unit, scan=scan, weights=weights, device=device, cluster=cluster, db=db)

@@ -19,6 +19,6 @@ def demo(
 
     It ignores ACTDB_DB, so that it never adds to your own index unasked.
     """
-    from actdb.workflows.demo import demo
+    from actdb.demos.demo import demo
 
     demo(folder, db or folder / "demo.duckdb", bigrams, device)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Db, Device, Weights, Yes, agrees, app, ingest_app
+from actdb.commands.app import Cluster, Db, Device, Weights, Yes, agrees, app, ingest_app
 from actdb.errors import Unconfirmed
 
 MODEL_HELP = "inceptionv1, inceptionv1-lucent, timm/NAME, a Hugging Face name, a folder, or package.module:factory."
@@ -38,7 +38,7 @@ def ingest_images(
     ] = False,
     yes: Yes = False,
     device: Device = "auto",
-    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    cluster: Cluster = None,
     db: Db = None,
 ) -> None:
     """Run a vision model over pictures, and store each channel's max, min, their places and its mean.

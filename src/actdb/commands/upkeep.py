@@ -12,14 +12,9 @@ from actdb.messages import byte_size, counted, printable, say
 @app.command()
 def info(db: Db = None) -> None:
     """Show what the index holds, and the weights, preprocessing and versions that made it."""
-    from actdb.index.connection import index_path
-    from actdb.index.describing import describe
-    from actdb.index.reading import reading
+    import actdb
 
-    path = index_path(db)
-    with reading(path) as connection:
-        sections = describe(connection, path)
-    for number, (heading, facts) in enumerate(sections):
+    for number, (heading, facts) in enumerate(actdb.info(db=db).items()):
         print("\n" * bool(number) + printable(heading))
         for name, text in facts.items():
             for place, line in enumerate(text.split("\n")):
@@ -34,26 +29,21 @@ def default(
 ) -> None:
     """Choose the scan, or the bigram run, that saved queries take when several fit and none is named.
 
+    Each model has its own default scan. Where the defaults of two models both fit, the later choice wins.
+
     \b
       actdb default inceptionv1-val2017
     """
+    import actdb
     from actdb.index.connection import index_path
     from actdb.index.reading import reading
-    from actdb.index.upkeep import defaults, names_of, set_default
+    from actdb.index.upkeep import names_of
 
-    if name and clear:
-        raise UserError("Give a name or --clear, not both.")
-    path = index_path(db)
-    if name or clear:
-        set_default(path, name)
-    with reading(path) as connection:
+    chosen = actdb.default(name, clear=clear, db=db)
+    with reading(index_path(db)) as connection:
         for kind in ("scan", "run"):
             if names := names_of(connection, kind):
-                print(
-                    printable(
-                        f"{kind}: {', '.join(defaults(connection, kind)) or 'no default among ' + ', '.join(names)}"
-                    )
-                )
+                print(printable(f"{kind}: {', '.join(chosen[kind]) or 'no default among ' + ', '.join(names)}"))
 
 
 @app.command()
@@ -132,19 +122,17 @@ def compact(
     db: Db = None,
 ) -> None:
     """Rewrite the index without the space and the remains of what was dropped. It needs room for a second copy."""
-    from actdb.index import upkeep
-    from actdb.index.connection import index_path
+    import actdb
 
-    before, after = upkeep.compact(index_path(db), discard_unfinished)
+    before, after = actdb.compact(discard_unfinished=discard_unfinished, db=db)
     say(f"The index took {byte_size(before)}, and now takes {byte_size(after)}.")
 
 
 @app.command()
 def upgrade(db: Db = None) -> None:
     """Bring the index to this actdb's format and built-in queries, keeping your own tables and queries."""
-    from actdb.index import upkeep
-    from actdb.index.connection import index_path
+    import actdb
 
-    before, after = upkeep.upgrade(index_path(db))
+    before, after = actdb.upgrade(db=db)
     change = f"is at format version {after}" if before == after else f"went from format version {before} to {after}"
     say(f"The index {change}, and its views and built-in queries are up to date.")

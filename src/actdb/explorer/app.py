@@ -17,7 +17,6 @@ from actdb.explorer.guard import guard
 from actdb.explorer.pages import sql
 from actdb.explorer.pages.everything import PAGES
 from actdb.explorer.pages.reference import reference
-from actdb.explorer.turns import Turns
 from actdb.explorer.workers import Busy, Limits, Workers
 
 PAGE_SECONDS = 60
@@ -32,10 +31,9 @@ def create_app(path: Path, token: str, limits: Limits, max_rows: int) -> Flask:
     guard(app, token)
 
     # Typed SQL has workers of its own, so that it cannot hold up the other pages.
-    turns = Turns(path)
     page_limits = Limits(max(PAGE_SECONDS, limits.seconds), limits.memory_bytes)
-    page_workers = Workers(path, page_limits, turns, count=3, patience=PAGE_SECONDS)
-    sql_workers = Workers(path, limits, turns, count=2, patience=1)
+    page_workers = Workers(path, page_limits, count=3, patience=PAGE_SECONDS)
+    sql_workers = Workers(path, limits, count=2, patience=1)
 
     def run(workers: Workers, job: Callable[..., Any], **more: Any) -> Any:
         abandoned = request.environ.get("waitress.client_disconnected", lambda: False)

@@ -18,7 +18,6 @@ from typing import Any
 import psutil
 
 from actdb.errors import UserError
-from actdb.explorer.turns import Turns
 from actdb.index.connection import Connection
 from actdb.index.sandbox import confined
 from actdb.messages import byte_size
@@ -144,14 +143,14 @@ def advice(option: str) -> str:
 class Workers:
     """The worker used last is used next, so the others start only when requests overlap."""
 
-    def __init__(self, path: Path, limits: Limits, turns: Turns, count: int, patience: float) -> None:
-        self.path, self.limits, self.turns, self.patience = path, limits, turns, patience
+    def __init__(self, path: Path, limits: Limits, count: int, patience: float) -> None:
+        self.path, self.limits, self.patience = path, limits, patience
         self.idle: LifoQueue[Worker | None] = LifoQueue()
         for worker in [*[None] * (count - 1), Worker(path, limits)]:
             self.idle.put(worker)
 
     def run(self, job: Job, abandoned: Callable[[], bool]) -> Any:
-        with self.borrowed() as worker, self.turns.reading():
+        with self.borrowed() as worker:
             return worker.run(job, abandoned)
 
     @contextmanager

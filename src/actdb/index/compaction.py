@@ -22,7 +22,7 @@ from actdb.index.connection import (
     scalar,
 )
 from actdb.index.reading import reading
-from actdb.index.transaction import MEMORY_LIMIT
+from actdb.index.transaction import limit_memory
 from actdb.index.writing import drafting
 
 COPY = "_actdb_compacted"
@@ -80,8 +80,9 @@ def rewrite(path: Path) -> None:
 
 def copy_database(connection: Connection, draft: Path) -> None:
     old = scalar(connection, "SELECT current_database()")
+    limit_memory(connection)
     connection.execute(
-        f"SET memory_limit = '{MEMORY_LIMIT}'; CHECKPOINT;"
+        "CHECKPOINT;"
         f"ATTACH {literal(str(draft))} AS {COPY} (STORAGE_VERSION '{OLDEST_DUCKDB}');"
         f"COPY FROM DATABASE {identifier(old)} TO {COPY} (SCHEMA)"
     )

@@ -18,6 +18,7 @@ import duckdb
 
 from actdb.advice import default_index
 from actdb.errors import UserError
+from actdb.index.turns import ask_for_turn, stop_asking
 from actdb.messages import say
 
 Connection = duckdb.DuckDBPyConnection
@@ -133,6 +134,9 @@ def connect(path: Path, *, read_only: bool, confinement: Confinement | None = No
     except BaseException:
         connection.close()
         raise
+    finally:
+        if not read_only:
+            stop_asking(path)
 
 
 def attach(connection: Connection, path: Path, read_only: bool) -> None:
@@ -154,6 +158,8 @@ def attach(connection: Connection, path: Path, read_only: bool) -> None:
                 pid, holder = (found[2], f"process {found[2]} ({found[1]})") if found else (None, "another process")
             else:
                 raise UserError(f"Cannot open {path} as an actdb index: {plain_message(error)}") from None
+        if not read_only and not holder.rstrip(")").endswith(("duckdb", "duckdb.exe")):  # A shell never gives way.
+            ask_for_turn(path)
         waited = time.monotonic() - started
         publishing = pid is not None and pid == running_ingest(path)
         if waited > patience and not publishing:
@@ -206,7 +212,14 @@ def plain_errors() -> Iterator[None]:
     """DuckDB's errors come from the user's SQL, names or disk, so they are shown as such."""
     try:
         yield
-    except duckdb.Error as error:
+    except (duckdb.Error, RuntimeError) as error:
+        # DuckDB wraps Ctrl-C in an error of its own, and only spells it out if it came inside a stream of batches.
+        if isinstance(error.__cause__, KeyboardInterrupt) or re.search(
+            "Query interrupted|KeyboardInterrupt", str(error)
+        ):
+            raise KeyboardInterrupt from None
+        if not isinstance(error, duckdb.Error):
+            raise
         raise UserError(plain_message(error)) from error
 
 

@@ -20,7 +20,7 @@ from actdb.index.connection import (
     scalar,
 )
 from actdb.index.reading import reading
-from actdb.index.transaction import MEMORY_LIMIT
+from actdb.index.transaction import limit_memory
 from actdb.messages import say
 
 PICTURES = "previews"
@@ -82,7 +82,8 @@ def export(
         # Files are moved into place only when all are whole, so that a folder never mixes two states of the index.
         drafts.mkdir(parents=True)
         try:
-            connection.execute(f"SET memory_limit = '{MEMORY_LIMIT}'; SET threads = {min(os.cpu_count() or 1, 4)}")
+            limit_memory(connection)
+            connection.execute(f"SET threads = {min(os.cpu_count() or 1, 4)}")
             rows = {}
             for name, source in sources.items():
                 group = PICTURES_IN_A_GROUP if pictures and name == PICTURES else ROWS_IN_A_GROUP

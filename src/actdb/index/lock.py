@@ -45,7 +45,7 @@ def locked(path: Path) -> Iterator[None]:
         for leftover in folder.glob(f"{SPILL}-*"):
             shutil.rmtree(leftover)
         yield
-    except UserError, OSError, KeyboardInterrupt:
+    except UserError, OSError, MemoryError, KeyboardInterrupt:
         if has_unpublished_parts(path):
             say(f"Finished work is kept in {folder.name}. The ingest that made it carries on there when run again.")
         raise

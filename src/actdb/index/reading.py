@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Lock
+from threading import Lock, get_ident
 
 from actdb.advice import advising
 from actdb.index import connection as opening
 from actdb.index.connection import Confinement, Connection, connect, cursor, format_version, plain_errors, require_file
+from actdb.index.turns import let_writer_in
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Readers:
     """
 
     instances: dict[Confinement, Connection] = field(default_factory=dict)
-    count: int = 0
+    threads: list[int] = field(default_factory=list)  # One for each reader.
     changing: Lock = field(default_factory=Lock)
 
 
@@ -50,15 +51,17 @@ def stored_version(path: Path) -> int:
 def reading_as_stored(path: Path, confinement: Confinement | None = None) -> Iterator[Connection]:
     require_file(path)
     confinement, held = confinement or Confinement(), readers[path]
+    if (thread := get_ident()) not in held.threads:  # Or it would wait for itself.
+        let_writer_in(path)
     with held.changing:
         if confinement not in held.instances:
             held.instances[confinement] = connect(path, read_only=True, confinement=confinement)
-        held.count += 1
+        held.threads.append(thread)
     try:
         with cursor(held.instances[confinement]) as connection:
             yield connection
     finally:
         with held.changing:
-            held.count -= 1
-            while held.instances and not held.count:
+            held.threads.remove(thread)
+            while held.instances and not held.threads:
                 held.instances.popitem()[1].close()

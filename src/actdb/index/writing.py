@@ -20,6 +20,7 @@ from actdb.index.connection import (
 from actdb.index.migrated_copy import discard_stale_copies
 from actdb.index.reading import stored_version
 from actdb.index.transaction import transaction
+from actdb.messages import say
 
 
 @contextmanager
@@ -32,8 +33,12 @@ def writing(path: Path, *, create: bool = False, confinement: Confinement | None
             return
         stored_version(path)  # Opening for writing would already touch a file that is not ours.
         with connect(path, read_only=False, confinement=confinement) as connection:
-            with transaction(connection, format_version(connection, path)):
-                yield connection
+            try:
+                with plain_errors(), transaction(connection, format_version(connection, path)):
+                    yield connection
+            except KeyboardInterrupt:
+                say(f"Stopped. {path.name} has either all of this change or none of it.")
+                raise
             try:
                 connection.execute("CHECKPOINT")  # Closing would do it too, but hides a full disk.
             except duckdb.Error as error:

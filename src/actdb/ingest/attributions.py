@@ -16,10 +16,10 @@ from actdb.index.lock import exclusive
 from actdb.index.reading import reading
 from actdb.index.resolver import Unit, find_scan, find_unit
 from actdb.index.writing import writing
-from actdb.ingest.examining import file_hashes
-from actdb.ingest.images import FIRST_SHARD, LARGEST_SHARD
-from actdb.ingest.models.identity import Model
+from actdb.ingest.images import FIRST_SHARD, LARGEST_SHARD, scan_executor
+from actdb.ingest.models.model import Model
 from actdb.ingest.parts import Part, Parts
+from actdb.ingest.picture_checks import file_hashes
 from actdb.ingest.runner import Job, Work, run
 from actdb.ingest.weights import inception_of, require_inception
 from actdb.messages import counted, say
@@ -42,6 +42,7 @@ def ingest_attributions(
     scan: str | None = None,
     weights: str | os.PathLike[str] | None = None,
     device: str = "auto",
+    cluster: str | None = None,
     db: str | os.PathLike[str] | None = None,
 ) -> AttributionSummary:
     """Do what `actdb ingest attributions` does, for a unit or several of one scan."""
@@ -64,7 +65,8 @@ def ingest_attributions(
         parts = Parts(path, f"attributions {chosen['name']} {list(added)}", settings)
         if items:
             model = inception_of(chosen, weights)
-            finished = run(attribution_job(model, Path(chosen["root"]), lacking, items, device), parts)
+            job = attribution_job(model, root := Path(chosen["root"]), lacking, items, device)
+            finished = run(job, parts, scan_executor(cluster, root, [items[0].partition(" ")[2]]))
             added |= publish(path, lacking, finished)
             for part in finished:
                 left_out |= {
@@ -91,7 +93,7 @@ def usable_files(root: Path, lacking: PeaksOfUnits) -> tuple[list[str], dict[str
 
 def attribution_job(model: Model, root: Path, peaks: PeaksOfUnits, items: list[str], device: str) -> Job:
     def start() -> Work:
-        from actdb.ingest.attributing import Attributor  # With torch.
+        from actdb.ingest.attributor import Attributor  # With torch.
 
         return Attributor(model, root, peaks, device)
 

@@ -16,6 +16,8 @@ from actdb.messages import say
 if TYPE_CHECKING:
     import torch
 
+place_on_machine = 0  # A cluster sets this on each worker, so that those on one machine take different GPUs.
+
 
 def cores() -> int:
     """How many cores this process may use."""
@@ -47,6 +49,8 @@ def choose_device(name: str) -> torch.device:
         raise UserError(f"Unknown device {name!r}{origin}. Use auto, cpu, cuda, cuda:N or mps.")
     if not present[kind] or (kind == "cuda" and int(number or 0) >= torch.cuda.device_count()):
         raise UserError(f"torch finds no device {name}{origin} on this machine. Use --device cpu.")
+    if name == "cuda" and place_on_machine:
+        return torch.device(name, place_on_machine % torch.cuda.device_count())
     return torch.device(name)
 
 

@@ -14,21 +14,22 @@ from actdb.geometry import Preprocessing
 from actdb.index.compaction import erase_remains
 from actdb.index.connection import index_path
 from actdb.index.lock import exclusive
-from actdb.index.publish_scan import publish_scan
+from actdb.index.publish.scan_parts import read_pictures
+from actdb.index.publish.scans import publish_scan
 from actdb.index.reading import reading
-from actdb.index.scan_parts import read_pictures
 from actdb.index.scans import preview_count, scan_counts
 from actdb.index.summaries import rebuild_summaries
 from actdb.index.writing import writing
+from actdb.ingest.cluster import executor
 from actdb.ingest.known_models import recognise
 from actdb.ingest.labels import labels_are_current, publish_labels, read_labels
 from actdb.ingest.listing import Pictures, list_pictures
 from actdb.ingest.models.engines import library_versions
 from actdb.ingest.models.identity import identify
 from actdb.ingest.parts import Part, Parts
-from actdb.ingest.planning import Plan, Request, plan_scan
-from actdb.ingest.runner import Executor, Job, run, run_here
-from actdb.ingest.scanning import Scanner, ScanSettings, scan_item
+from actdb.ingest.plan import Plan, Request, plan_scan
+from actdb.ingest.runner import Executor, Job, run
+from actdb.ingest.scanner import Scanner, ScanSettings, scan_item
 from actdb.messages import counted, say
 
 FIRST_SHARD = 16
@@ -94,7 +95,7 @@ def ingest_images(
         parts = Parts(path, f"scan {plan.change.scan['name']}", [*made_by, plan.layers, previews])
         items = [scan_item(name, listing.stamps[name]) for name in plan.pending]
         job = Job("Scanning", "images", items, partial(Scanner, settings), FIRST_SHARD, LARGEST_SHARD)
-        finished = run(job, parts, executor(cluster, listing.root, plan.pending))
+        finished = run(job, parts, scan_executor(cluster, listing.root, plan.pending))
         if plan.is_new:
             require_some_picture(finished, parts)
 
@@ -113,12 +114,8 @@ def ingest_images(
         return report(path, request, plan, notes)
 
 
-def executor(cluster: str | None, root: Path, pending: list[str]) -> Executor:
-    if cluster is None:
-        return run_here
-    from actdb.ingest.cluster import on_cluster
-
-    return on_cluster(cluster, root / pending[0] if pending and root.is_dir() else root)
+def scan_executor(cluster: str | None, root: Path, names: Sequence[str]) -> Executor:
+    return executor(cluster, root / names[0] if names and root.is_dir() else root)
 
 
 def require_some_picture(finished: list[Part], parts: Parts) -> None:

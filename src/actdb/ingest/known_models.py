@@ -11,7 +11,8 @@ from actdb.files import fingerprint
 from actdb.geometry import Preprocessing
 from actdb.index.connection import Connection
 from actdb.index.scans import models, scans
-from actdb.ingest.models.identity import FACTORY, Model, identify
+from actdb.ingest.models.identity import identify
+from actdb.ingest.models.model import FACTORY, Model
 from actdb.ingest.models.response import first_difference
 
 SHA256_LETTERS = 64
@@ -38,7 +39,7 @@ def recognise(connection: Connection | None, model: Model, root: Path) -> Identi
         if same_files and model.kind != "python":
             return Identity(stored["model_fingerprint"], replace(model, response=stored["response"]))
         # A change may show only on real pictures. Where no response was kept, those are all there is to go by.
-        from actdb.ingest.rechecking import reproduces
+        from actdb.ingest.scan_check import reproduces
 
         verdicts = {scan["name"]: reproduces(connection, scan, model, root) for scan in its_scans}
         made = [name for name, verdict in verdicts.items() if verdict]

@@ -8,6 +8,7 @@ from actdb.ingest.parts import Part, Parts
 from actdb.messages import progress, say
 
 SHARD_SECONDS = 15  # What a kill can cost, give or take a change of pace.
+SHARD_BYTES = 64_000_000  # A shard is held whole, and several times over while it is written.
 
 Advance = Callable[[int], None]
 Tables = Mapping[str, bytes]
@@ -31,7 +32,7 @@ class Job:
 
 
 class Shards:
-    """Cuts the items into shards that take about SHARD_SECONDS at the pace last seen."""
+    """Cuts the items into shards that should take at most SHARD_SECONDS and give at most SHARD_BYTES."""
 
     def __init__(self, job: Job, items: list[str]) -> None:
         self.job, self.items, self.size, self.taken = job, items, min(job.first_shard, job.largest_shard), 0
@@ -41,9 +42,10 @@ class Shards:
         self.taken += len(shard)
         return shard
 
-    def took(self, items: int, seconds: float) -> None:
+    def took(self, items: int, seconds: float, tables: Tables) -> None:
         on_pace = int(items * SHARD_SECONDS / max(seconds, 1e-3))
-        self.size = max(1, min(on_pace, 4 * self.size, self.job.largest_shard))
+        fitting = items * SHARD_BYTES // max(1, sum(map(len, tables.values())))
+        self.size = max(1, min(on_pace, fitting, 4 * self.size, self.job.largest_shard))
 
 
 Executor = Callable[[Job, Shards], Iterator[tuple[list[str], Tables]]]
@@ -55,7 +57,7 @@ def run_here(job: Job, shards: Shards) -> Iterator[tuple[list[str], Tables]]:
         while shard := shards.take():
             started = time.monotonic()
             tables = work(shard, advance)
-            shards.took(len(shard), time.monotonic() - started)
+            shards.took(len(shard), time.monotonic() - started, tables)
             yield shard, tables
 
 

@@ -12,7 +12,7 @@ from actdb.index.rows import insert_row, insert_table, new_ids
 from actdb.index.weights import stored_connections
 from actdb.index.writing import writing
 from actdb.ingest.known_models import model_of_scan
-from actdb.ingest.models.identity import INCEPTIONS, Model
+from actdb.ingest.models.model import INCEPTIONS, Model
 from actdb.messages import say
 
 if TYPE_CHECKING:

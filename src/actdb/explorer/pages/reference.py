@@ -22,7 +22,7 @@ GROUP BY v.view_name ORDER BY v.view_name
 
 def reference(connection: Connection, args: Args) -> Context:
     first = records(connection, "SELECT scan, layers[1] AS layer FROM scans ORDER BY is_default DESC, is_probe LIMIT 1")
-    runs = records(connection, "SELECT run FROM runs WHERE is_confirmed ORDER BY is_default DESC LIMIT 1")
+    runs = records(connection, "SELECT run FROM runs WHERE expected_pairs > 0 ORDER BY is_default DESC LIMIT 1")
     layer = first[0]["layer"] if first else "LAYER"
     views = records(connection, VIEWS)
     for view in views:
@@ -31,7 +31,7 @@ def reference(connection: Connection, args: Args) -> Context:
     if first:
         examples += image_examples(first[0]["scan"], layer)
     if runs:
-        examples.append(("Names that the model knows", call("known_bigrams", shape="capitalised", k=50, **runs[0])))
+        examples.append(("Names that the model knows", call("known_names", k=50, **runs[0])))
     queries = [(query, starter(query, layer)) for query in stored_queries(connection)]
     return {"views": views, "queries": queries, "examples": examples}
 

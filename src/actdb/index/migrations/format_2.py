@@ -21,6 +21,7 @@ def format_2(connection: Connection) -> None:
         ALTER TABLE {STORE}.layers ADD COLUMN feeds_relu BOOLEAN;
         ALTER TABLE {STORE}.images ADD COLUMN former_name VARCHAR;
         ALTER TABLE {STORE}.runs ADD COLUMN expected_pairs BIGINT;
+        DROP TABLE {STORE}.checklists;
         ALTER TABLE {STORE}.defaults ADD COLUMN chosen INTEGER DEFAULT 0;
 
         INSERT INTO {STORE}.layer_images

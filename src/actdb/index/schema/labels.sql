@@ -59,14 +59,7 @@ CREATE TABLE _actdb_store.image_labels (
     source_id VARCHAR,
     categories VARCHAR[] NOT NULL,     -- present, sorted
     category_keys VARCHAR[] NOT NULL,  -- the same, as keys
-    checklist_id INTEGER NOT NULL
-);
-
--- Summary: each distinct set of categories that images were checked for. Present ones count as checked.
-CREATE TABLE _actdb_store.checklists (
-    dataset_id INTEGER NOT NULL,
-    checklist_id INTEGER NOT NULL,  -- unique within the dataset
-    category_keys VARCHAR[] NOT NULL
+    checklist_id INTEGER NOT NULL      -- shared, within a dataset, by images that were checked for the same categories
 );
 
 -- Summary: the cells of a layer whose centre pixel lies on an object, so that no question about peaks reads a mask.

@@ -15,7 +15,9 @@ CREATE TABLE _actdb_store.token_priors (
     start_logprob FLOAT NOT NULL,  -- straight after the context
     usual_after_capital FLOAT,  -- NULL if the run's vocabulary has no first token of that kind
     usual_after_other FLOAT,
-    inside_share FLOAT NOT NULL
+    inside_share FLOAT NOT NULL,
+    head_term FLOAT NOT NULL,  -- for the run's first neuron, as the first token of a pair
+    direct_term FLOAT NOT NULL  -- and as the second
 );
 
 -- The pairs that might be names, and so were tried in a second context too.

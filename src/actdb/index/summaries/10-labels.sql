@@ -1,7 +1,9 @@
 DELETE FROM _actdb_store.image_labels WHERE dataset_id = getvariable('dataset_id');
-DELETE FROM _actdb_store.checklists WHERE dataset_id = getvariable('dataset_id');
+DELETE FROM _actdb_store.category_pools WHERE dataset_id = getvariable('dataset_id');
+DELETE FROM _actdb_store.pool_checklists WHERE dataset_id = getvariable('dataset_id');
 
--- Images are grouped by who checked them before any list of all categories is made, as there may be thousands.
+-- Images are grouped by who checked them and for what by name. A whole source's categories may be thousands, so they are
+-- never listed for each image.
 CREATE OR REPLACE TEMP TABLE checked_images AS
 SELECT *, dense_rank() OVER (ORDER BY whole_sources, named) AS checklist_id
 FROM (
@@ -16,17 +18,6 @@ FROM (
     GROUP BY c.image_key
 );
 
-INSERT INTO _actdb_store.checklists
-SELECT getvariable('dataset_id'), k.checklist_id, list_distinct([lower(name) FOR name IN k.named || coalesce(w.names, [])])
-FROM (SELECT DISTINCT checklist_id, whole_sources, named FROM checked_images) k
-LEFT JOIN (
-    SELECT s.whole_sources, list(c.category) AS names
-    FROM (SELECT DISTINCT whole_sources FROM checked_images) s
-    JOIN _actdb_store.categories c ON list_contains(s.whole_sources, c.label_source_id)
-    GROUP BY s.whole_sources
-) w USING (whole_sources)
-ORDER BY k.checklist_id;
-
 INSERT INTO _actdb_store.image_labels
 SELECT
     getvariable('dataset_id'), c.image_key, c.source_id,
@@ -35,4 +26,42 @@ FROM checked_images c
 LEFT JOIN (SELECT image_key, list(DISTINCT category) AS names FROM _actdb_store.labels GROUP BY image_key) l USING (image_key)
 ORDER BY c.image_key;
 
+CREATE OR REPLACE TEMP TABLE defined AS
+SELECT
+    lower(c.category) AS category_key, min(c.category) AS category, min(c.supercategory) AS supercategory,
+    list_sort(list(DISTINCT label_source_id) FILTER (
+        label_source_id IN (SELECT unnest(whole_sources) FROM checked_images)
+    )) AS sources
+FROM _actdb_store.categories c JOIN _actdb_store.label_sources s USING (label_source_id)
+WHERE s.dataset_id = getvariable('dataset_id')
+GROUP BY lower(c.category);
+
+CREATE OR REPLACE TEMP TABLE named_checks AS
+SELECT DISTINCT checklist_id, lower(unnest(named)) AS category_key FROM checked_images;
+
+-- A sum of hashes stands for a set of checklists, of which there may be one for every image.
+INSERT INTO _actdb_store.category_pools
+SELECT getvariable('dataset_id'), category_key, d.category, d.supercategory, dense_rank() OVER (ORDER BY d.sources, n.checklists)
+FROM defined d
+LEFT JOIN (SELECT category_key, sum(hash(checklist_id + 1)) AS checklists FROM named_checks GROUP BY ALL) n USING (category_key)
+WHERE d.sources IS NOT NULL OR n.checklists IS NOT NULL
+ORDER BY category_key;
+
+INSERT INTO _actdb_store.pool_checklists
+WITH pools AS (
+    SELECT pool_id, min(category_key) AS category_key
+    FROM _actdb_store.category_pools WHERE dataset_id = getvariable('dataset_id') GROUP BY pool_id
+)
+SELECT getvariable('dataset_id'), pool_id, checklist_id
+FROM (
+    SELECT pool_id, checklist_id FROM pools JOIN named_checks USING (category_key)
+    UNION
+    SELECT pool_id, checklist_id
+    FROM (SELECT pool_id, unnest(sources) AS source FROM pools JOIN defined USING (category_key))
+    JOIN (SELECT DISTINCT checklist_id, unnest(whole_sources) AS source FROM checked_images) USING (source)
+)
+ORDER BY pool_id, checklist_id;
+
 DROP TABLE checked_images;
+DROP TABLE defined;
+DROP TABLE named_checks;

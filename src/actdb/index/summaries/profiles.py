@@ -6,7 +6,7 @@ A layer is read a band of channels at a time, so memory does not grow with it.
 import math
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,14 +24,14 @@ CORRELATION_STEP = 2e-5  # They are rounded to five places, and another processo
 # An image's values in a layer never change, so the images and what is known of them stand for all the inputs.
 STAMP = f"""
 SELECT concat_ws(' ', count(*), sum(hash(a.image_key, t.categories, k.checked)), (
-    SELECT sum(hash(category, supercategory)) FROM {STORE}.category_pools WHERE dataset_id = $dataset
+    SELECT sum(hash(category, supercategory, pool_id)) FROM {STORE}.category_pools WHERE dataset_id = $dataset
 ))
 FROM {STORE}.layer_images a
 LEFT JOIN {STORE}.image_labels t USING (image_key)
 LEFT JOIN (
-    SELECT dataset_id, checklist_id, hash(list_sort(category_keys)) AS checked
-    FROM {STORE}.checklists WHERE dataset_id = $dataset
-) k USING (dataset_id, checklist_id)
+    SELECT checklist_id, sum(hash(pool_id + 1)) AS checked
+    FROM {STORE}.pool_checklists WHERE dataset_id = $dataset GROUP BY checklist_id
+) k USING (checklist_id)
 WHERE a.layer_id = $layer
 """
 IMAGES = f"""
@@ -161,16 +161,28 @@ def direction(values: np.ndarray) -> np.ndarray:
     return (centred / lengths[:, None]).astype(np.float32)
 
 
-def closest_units(directions: IO[bytes], units: int, images: int) -> tuple[np.ndarray, np.ndarray]:
+def closest_units(directions: SpooledTemporaryFile[bytes], units: int, images: int) -> tuple[np.ndarray, np.ndarray]:
     """For each unit, the other that it correlates with most, and how well. Masked for a unit that never varies.
 
     The file holds each unit's direction.
     """
-    height = max(1, min(BLOCK_UNITS, BLOCK_VALUES // images))
+    height = min(BLOCK_UNITS, units)
+    width = max(1, BLOCK_VALUES // height)
 
-    def block(first: int) -> np.ndarray:
-        directions.seek(4 * first * images)
-        return np.frombuffer(directions.read(4 * height * images), np.float32).reshape(-1, images)
+    def tile(first: int, start: int) -> np.ndarray:
+        rows = np.empty((min(height, units - first), min(width, images - start)), np.float32)
+        for unit, row in enumerate(rows, first):
+            directions.seek(4 * (unit * images + start))
+            directions.readinto(row.data)
+        return rows
+
+    def products(first: int, other: int) -> np.ndarray:
+        """A stretch of images at a time, so that a block of units is as large at any number of images."""
+        total = np.zeros((min(height, units - first), min(height, units - other)))
+        for start in range(0, images, width):
+            these = tile(first, start)
+            total += these @ (these if other == first else tile(other, start)).T
+        return total.astype(np.float32)
 
     closest, best = np.zeros(units, np.int32), np.full(units, -np.inf, np.float32)
 
@@ -181,10 +193,9 @@ def closest_units(directions: IO[bytes], units: int, images: int) -> tuple[np.nd
         best[rows] = np.maximum(highest, best[rows])
 
     for first in range(0, units, height):
-        these = block(first)
         for other in range(first, units, height):
             # Rounding makes exact copies tie, and the lowest channel wins a tie.
-            correlations = (these @ (these if other == first else block(other)).T).round(5).clip(-1, 1)
+            correlations = products(first, other).round(5).clip(-1, 1)
             correlations[np.isnan(correlations)] = -np.inf
             if other == first:
                 np.fill_diagonal(correlations, -np.inf)

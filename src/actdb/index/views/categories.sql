@@ -10,13 +10,9 @@ WITH counted AS (
     FROM (SELECT dataset_id, unnest(categories) AS category FROM counted)
     GROUP BY dataset_id, category
 ), checked AS (
-    SELECT dataset_id, category_key, sum(images)::BIGINT AS images
-    FROM (
-        SELECT dataset_id, unnest(k.category_keys) AS category_key, n.images
-        FROM _actdb_store.checklists k
-        JOIN (SELECT dataset_id, checklist_id, count(*) AS images FROM counted GROUP BY ALL) n USING (dataset_id, checklist_id)
-    )
-    GROUP BY dataset_id, category_key
+    SELECT dataset_id, category_key, images
+    FROM (SELECT dataset_id, pool_id, count(*) AS images FROM counted JOIN _actdb_store.pool_checklists USING (dataset_id, checklist_id) GROUP BY ALL)
+    JOIN _actdb_store.category_pools USING (dataset_id, pool_id)
 )
 SELECT
     d.name AS dataset,  -- The dataset.

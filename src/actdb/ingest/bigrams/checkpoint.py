@@ -1,21 +1,19 @@
 """Finding a language model's files and telling them apart, all without importing torch."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from actdb.errors import UserError, require_extra
 from actdb.files import file_sha256
-from actdb.ingest.downloads import not_downloaded
+from actdb.ingest.models.folders import hub_folder, weights_files
 
 HUB_NAMES = {
     "distilgpt2": "distilbert/distilgpt2",
     **{name: f"openai-community/{name}" for name in ("gpt2", "gpt2-medium", "gpt2-large", "gpt2-xl")},
 }
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.json", "merges.txt"]
-WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]  # The first kind that a model has is the one loaded.
 
 
 @dataclass(frozen=True)
@@ -38,43 +36,15 @@ def find_checkpoint(model: str, may_download: bool = True) -> Checkpoint:
     """A folder, or a model on the Hugging Face hub, which is contacted only until the files are in its cache."""
     require_extra("ingest", "huggingface_hub", "torch", "transformer_lens")
     name = model_name(model)
-    folder = Path(name) if Path(name).is_absolute() else download(HUB_NAMES.get(name, name), may_download)
+
+    def tokenizer_files(folder: Path) -> list[str]:
+        checked_config(name, folder)
+        return TOKENIZER_FILES
+
+    is_folder = Path(name).is_absolute()
+    folder = Path(name) if is_folder else hub_folder(HUB_NAMES.get(name, name), tokenizer_files, may_download)
     config = checked_config(name, folder)
-    if not (files := weight_files(folder)):
-        raise UserError(f"{name} has no weights: expected model.safetensors or pytorch_model.bin.")
-    return Checkpoint(name, folder, file_sha256(*files), config["vocab_size"])
-
-
-def weight_files(folder: Path) -> list[Path]:
-    return next((files for pattern in WEIGHT_FILES if (files := sorted(folder.glob(pattern)))), [])
-
-
-def download(repository: str, may_download: bool) -> Path:
-    from huggingface_hub import hf_hub_download, snapshot_download
-
-    def fetch(from_cache: bool) -> Path:
-        for pattern in WEIGHT_FILES:
-            files = ["config.json", *TOKENIZER_FILES, pattern, f"{pattern}.index.json"]
-            folder = Path(snapshot_download(repository, allow_patterns=files, local_files_only=from_cache))
-            if weight_files(folder):
-                break
-        return folder
-
-    try:
-        with suppress(FileNotFoundError):
-            folder = fetch(from_cache=True)
-            if weight_files(folder) and any((folder / name).exists() for name in TOKENIZER_FILES):
-                return folder
-        if not may_download:
-            raise not_downloaded(repository)
-        # The description comes first, so that an unsuitable model is refused before its gigabytes arrive.
-        checked_config(repository, Path(hf_hub_download(repository, "config.json")).parent)
-        return fetch(from_cache=False)
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"{repository} is not a folder, and the Hugging Face hub did not supply it: {str(error).splitlines()[0]}\n"
-            "Check the name and the network, or pass a folder that holds the model."
-        ) from error
+    return Checkpoint(name, folder, file_sha256(*weights_files(folder, name)), config["vocab_size"])
 
 
 def checked_config(name: str, folder: Path) -> dict[str, Any]:

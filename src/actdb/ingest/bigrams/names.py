@@ -51,9 +51,17 @@ def default_limits() -> dict[str, float]:
 
 
 def name_tables(
-    vocabulary: list[bytes], expected: Pairs, usual: Tensor, starts: Tensor, ask: Callable[..., dict[str, Tensor]]
+    vocabulary: list[bytes],
+    expected: Pairs,
+    usual: Tensor,
+    starts: Tensor,
+    terms: dict[str, Tensor],
+    ask: Callable[..., dict[str, Tensor]],
 ) -> dict[str, bytes]:
-    """`usual` is [kind, token] and `starts` [context, token], both logs. `ask` calls a method of `Passes`."""
+    """`usual` is [kind, token] and `starts` [context, token], both logs.
+
+    `terms` are further columns of token_priors, and `ask` calls a method of `Passes`.
+    """
     limits, is_capitalised = default_limits(), are_capitalised(vocabulary)
     pairs = capitalised = expected[is_capitalised[expected.first] & is_capitalised[expected.second]]
     pairs = pairs[(pairs.logprob - usual[0, pairs.second] > limits["min_lift"]) & (pairs.first != pairs.second)]
@@ -64,7 +72,7 @@ def name_tables(
 
     priors = {"start_logprob": starts[0], "usual_after_capital": usual[0], "usual_after_other": usual[1]}
     priors |= {"token_id": torch.arange(len(vocabulary)), "is_capitalised": is_capitalised, "inside_share": inside}
-    tables = {"token_priors": table(**priors)}
+    tables = {"token_priors": table(**priors, **terms)}
     if not pairs:
         return tables
     elsewhere = ask("in_second_context", pairs.first, pairs.second)["logprob"]

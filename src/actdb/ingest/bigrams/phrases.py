@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from actdb.errors import UserError
 from actdb.files import fingerprint
-from actdb.index.bigrams_publishing import holdings, publish_phrase_list
 from actdb.index.connection import index_path
 from actdb.index.lock import exclusive
+from actdb.index.publish.bigrams import holdings, publish_phrase_list
 from actdb.index.writing import writing
 from actdb.ingest import runner
 from actdb.ingest.bigrams.checkpoint import find_checkpoint, is_stored

@@ -107,7 +107,9 @@ class RunWork:
         usual = (sums / self.kinds.sum(1, keepdim=True)).log().float()
         contexts = self.context, self.model.context_ids(SECOND_CONTEXT)
         starts = torch.stack([self.model.transformer.after(context)[:tokens] for context in contexts])
-        return name_tables(self.model.vocabulary, Pairs(first.long(), second.long(), logprob), usual, starts, self.ask)
+        terms = {"head_term": self.head_terms[:, 0], "direct_term": self.direct_terms[:, 0]}
+        expected = Pairs(first.long(), second.long(), logprob)
+        return name_tables(self.model.vocabulary, expected, usual, starts, terms, self.ask)
 
     def described(self, item: str) -> dict[str, bytes]:
         layer, factors = self.model.layer_zero, self.factors

@@ -3,19 +3,20 @@
 import gc
 import json
 import os
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from actdb.advice import command
 from actdb.errors import UserError
-from actdb.index.bigrams_publishing import Holdings, holdings, publish_run
 from actdb.index.connection import FORMAT_VERSION, index_path
 from actdb.index.lock import exclusive
+from actdb.index.publish.bigrams import Holdings, holdings, publish_run
 from actdb.index.writing import writing
 from actdb.ingest import runner
 from actdb.ingest.bigrams.checkpoint import Checkpoint, find_checkpoint, is_stored
 from actdb.ingest.bigrams.settings import BigramSettings, check_range, checked_name, default_run_name
 from actdb.ingest.bigrams.tables import files_by_table
+from actdb.ingest.cluster import executor
 from actdb.ingest.parts import Parts
 from actdb.messages import counted, say
 
@@ -33,6 +34,7 @@ def ingest_bigrams(
     confirm: bool = True,
     run: str | None = None,
     device: str = "auto",
+    cluster: str | None = None,
     db: str | os.PathLike[str] | None = None,
 ) -> str:
     """Do what `actdb ingest bigrams` does, and return the run's name."""
@@ -53,15 +55,11 @@ def ingest_bigrams(
             say(f"Run {name} is already in {path.name}.")
             return name
 
-        @cache
-        def start() -> RunWork:
-            say(f"Loading {checkpoint.name}.")
-            from actdb.ingest.bigrams.run_work import RunWork
-
-            return RunWork(checkpoint, wanted, confirm, device, BLOCK)
-
+        load = partial(load_work, checkpoint, wanted, confirm, device)
+        start = cache(load)
         description = "Filtering and running the model" if confirm else "Filtering"
-        files = files_by_table(runner.run(runner.Job(description, "steps", items, start, 1, BLOCKS_IN_A_PART), parts))
+        job = runner.Job(description, "steps", items, load if cluster else start, 1, BLOCKS_IN_A_PART)
+        files = files_by_table(runner.run(job, parts, executor(cluster, checkpoint.folder)))
         if confirm:
             say("Completing names.")
             files |= files_by_table([parts.save(["names"], start().names(files))])
@@ -74,6 +72,13 @@ def ingest_bigrams(
     also = f" and {counted(expected, 'pair')} that the whole model expects" if confirm else ""
     say(f"Run {name} is in {path.name}, with {counted(candidates, 'candidate pair')}{also}.")
     return name
+
+
+def load_work(checkpoint: Checkpoint, settings: dict[str, Any], confirm: bool, device: str) -> RunWork:
+    say(f"Loading {checkpoint.name}.")
+    from actdb.ingest.bigrams.run_work import RunWork
+
+    return RunWork(checkpoint, settings, confirm, device, BLOCK)
 
 
 def is_done(name: str, wanted: dict[str, Any], confirm: bool, held: Holdings) -> bool:

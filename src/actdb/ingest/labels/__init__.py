@@ -5,8 +5,8 @@ from pathlib import Path
 
 from actdb.errors import UserError
 from actdb.index.connection import Connection, index_path
-from actdb.index.labels_writing import choose_dataset, current_pictures
 from actdb.index.lock import exclusive
+from actdb.index.publish.labels import choose_dataset, current_pictures
 from actdb.index.reading import reading
 from actdb.index.summaries import rebuild_summaries
 from actdb.index.writing import writing

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from actdb.index.labels_writing import Picture
+from actdb.index.publish.labels import Picture
 from actdb.ingest.labels.masks import Edges, bounding_box, fill_polygons, redraw, within_columns
 from actdb.ingest.labels.records import Box, Shape, Size
 

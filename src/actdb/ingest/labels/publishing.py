@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from actdb.errors import UserError
 from actdb.index.connection import Connection
-from actdb.index.labels_writing import (
+from actdb.index.publish.labels import (
     Picture,
     current_pictures,
     current_sources,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from actdb.errors import UserError, require_extra
 from actdb.index.connection import Connection
-from actdb.index.labels_writing import current_sources, images_stamp
+from actdb.index.publish.labels import current_sources, images_stamp
 from actdb.ingest.labels.matching import Matcher
 from actdb.ingest.labels.records import Reading, Spool
 from actdb.ingest.labels.stamps import contents_sha256, files_in, stamp_of

@@ -13,9 +13,9 @@ import torch
 from actdb.ingest.devices import CheckedDevice, choose_device, is_close, true_float32, within_memory
 from actdb.ingest.models.engines import ONNX_RUNTIME, Engine, Run, onnx_run
 from actdb.ingest.models.experiments import mixes_pictures, respond, with_tested_places
-from actdb.ingest.models.identity import Model
 from actdb.ingest.models.layers import Layer, survey
 from actdb.ingest.models.loading import load
+from actdb.ingest.models.model import Model
 from actdb.ingest.models.tap import Tap
 from actdb.ingest.models.winograd import winograd_convolutions
 from actdb.messages import say

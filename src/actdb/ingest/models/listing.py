@@ -5,7 +5,8 @@ from typing import Any
 
 from actdb.errors import require_extra
 from actdb.geometry import Preprocessing
-from actdb.ingest.models.identity import INCEPTIONS, identify
+from actdb.ingest.models.identity import identify
+from actdb.ingest.models.model import INCEPTIONS
 
 
 def list_layers(

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from actdb.errors import UserError
 from actdb.geometry import Preprocessing, Size
-from actdb.ingest.models.identity import Model, read_config
+from actdb.ingest.models.folders import read_config
 from actdb.ingest.models.inception import InceptionV1
+from actdb.ingest.models.model import Model
 from actdb.ingest.models.weight_files import read_tensors
 from actdb.messages import say
 

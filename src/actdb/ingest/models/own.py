@@ -18,8 +18,8 @@ from actdb.errors import UserError
 from actdb.files import fingerprint
 from actdb.geometry import Preprocessing
 from actdb.ingest.models.experiments import respond
-from actdb.ingest.models.identity import Model
 from actdb.ingest.models.loading import Network, load_weights, own_preprocessing
+from actdb.ingest.models.model import Model
 from actdb.messages import counted
 
 OTHER_SEED = 20_150_611  # One that no user's script will have set.

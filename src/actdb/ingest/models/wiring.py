@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from torch import nn
 
-from actdb.ingest.models.identity import Model
 from actdb.ingest.models.inception import BLOCKS, POOLED_BEFORE
 from actdb.ingest.models.loading import load
+from actdb.ingest.models.model import Model
 
 HALVING_POOL = "stride-2 max pool"
 BRANCH_POOL = "3x3 max pool"

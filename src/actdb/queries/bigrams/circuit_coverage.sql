@@ -1,7 +1,7 @@
 -- What share of the names that the model knows the study's circuit notices, and which of its tests loses the others.
 --
--- The names are those of known_names, with the same thresholds. shuffled_share is what chance gives: the same share
--- among pairs made by giving each name another's second token.
+-- There is a row for each set of tests that are failed together. The names are those of known_names, with the same thresholds.
+-- shuffled_share is what chance gives: the same share among pairs made by giving each name another's second token.
 -- @param min_contribution DOUBLE = 4: a candidate is noticed if its contribution is above this
 -- @param min_logprob DOUBLE = -6.5: keep pairs whose logprob is above this, which cannot be lower
 -- @param min_lift DOUBLE = 4: keep pairs whose lift is above this

@@ -4,7 +4,7 @@
 -- the second token after the first, and lift is how far that is above its usual one. familiarity is the log-probability
 -- that the model writes the pair unprompted, and ending that it then writes the rest of the name and no more.
 -- inside_share is how often the first token comes inside a name, as ' Angeles' does. found_by_circuit says whether the
--- pair is on the study's list, and circuit_verdict which test it fails if not.
+-- pair is on the study's list, and circuit_verdict which tests it fails if not.
 --
 -- A threshold of NULL is no threshold. The pairs that a looser one adds may not have been completed: their name is NULL.
 -- @param min_logprob DOUBLE = -6.5: keep pairs whose logprob is above this, which cannot be lower

@@ -14,9 +14,12 @@ WITH chosen AS MATERIALIZED (
     SELECT p.image_key, list_has_any(p.category_keys, _actdb_store.keys_of("first")) AS is_first
     FROM _actdb_store.attributable_peaks(unit, pole, list_concat("first", "second"), []::VARCHAR[], scan) p
     JOIN _actdb_store.image_labels t USING (image_key)
-    JOIN _actdb_store.checklists c USING (dataset_id, checklist_id)
     WHERE p.is_attributed AND is_first <> list_has_any(p.category_keys, _actdb_store.keys_of("second"))
-        AND list_has_all(c.category_keys, _actdb_store.keys_of(CASE WHEN is_first THEN "second" ELSE "first" END))
+        AND (is_first, t.checklist_id) IN (
+            SELECT (true, checklist_id) FROM _actdb_store.checklists_with(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of("second"))
+            UNION ALL
+            SELECT (false, checklist_id) FROM _actdb_store.checklists_with(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of("first"))
+        )
     QUALIFY coalesce(row_number() OVER (PARTITION BY is_first ORDER BY p.strength DESC, p.file_name) <= strongest, true)
 ), counts AS (
     SELECT count(*) FILTER (is_first) AS first_images, count(*) FILTER (NOT is_first) AS second_images FROM chosen

@@ -24,6 +24,13 @@ FROM range(_actdb_store.check_unit(unit, scan) * _actdb_store.check_pole(pole)) 
 JOIN _actdb_store.unit_profiles u USING (layer_id, channel)
 WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit, scan);
 
+-- A dataset's checklists that hold all of some categories' keys, which are at least one.
+CREATE OR REPLACE MACRO _actdb_store.checklists_with(dataset, keys) AS TABLE
+SELECT k.checklist_id
+FROM _actdb_store.category_pools c JOIN _actdb_store.pool_checklists k USING (dataset_id, pool_id)
+WHERE c.dataset_id = dataset AND list_contains(keys, c.category_key)
+GROUP BY k.checklist_id HAVING count(*) = list_unique(keys);
+
 -- A dataset's images that have any of `containing`, and were checked for and lack all of `excluding`.
 CREATE OR REPLACE MACRO _actdb_store.images_labelled(dataset, containing, excluding) AS TABLE
 SELECT i.image_key, i.file_name, t.categories, t.category_keys
@@ -33,10 +40,7 @@ WHERE i.dataset_id = dataset
     AND (coalesce(len(containing), 0) = 0 OR list_has_any(t.category_keys, _actdb_store.keys_of(containing)))
     AND (coalesce(len(excluding), 0) = 0 OR (
         NOT list_has_any(t.category_keys, _actdb_store.keys_of(excluding))
-        AND t.checklist_id IN (
-            SELECT c.checklist_id FROM _actdb_store.checklists c
-            WHERE c.dataset_id = dataset AND list_has_all(c.category_keys, _actdb_store.keys_of(excluding))
-        )
+        AND t.checklist_id IN (FROM _actdb_store.checklists_with(dataset, _actdb_store.keys_of(excluding)))
     ));
 
 -- With `peaks_only` false, an image with no peak is ranked too, and has no place.

@@ -21,7 +21,7 @@ FROM _actdb_store.labels GROUP BY image_key, category HAVING NOT bool_or(is_loca
 CREATE OR REPLACE MACRO _actdb_store.images_located(dataset, keys) AS TABLE
 SELECT t.image_key, t.category_keys
 FROM _actdb_store.image_labels t
-SEMI JOIN (FROM _actdb_store.checklists c WHERE list_has_all(c.category_keys, keys)) c USING (dataset_id, checklist_id)
+SEMI JOIN _actdb_store.checklists_with(dataset, keys) c USING (checklist_id)
 ANTI JOIN (FROM _actdb_store.unlocated_labels u WHERE list_contains(keys, u.category_key)) u USING (image_key)
 WHERE t.dataset_id = dataset;
 

@@ -26,7 +26,7 @@ WITH vocabulary AS MATERIALIZED (
         arg_min(v.token_id, v.bytes = encode(two)) FILTER (v.text = replace(two, '␣', ' ') OR v.bytes = encode(two)) AS second_id
     FROM vocabulary v
 ), readings AS MATERIALIZED (
-    SELECT first_id, second_id, bool_or(way = 'verbatim') AS is_verbatim, bool_or(is_as_typed) AS is_as_typed, min(name) AS name
+    SELECT first_id, second_id, bool_or(way = 'verbatim') AS is_verbatim, bool_or(is_as_typed) AS is_as_typed, if(bool_or(way <> 'name'), NULL, min(name)) AS name
     FROM (
         SELECT first_id, second_id, 'verbatim' AS way, true AS is_as_typed, NULL AS name
         FROM verbatim WHERE first_id IS NOT NULL AND (second_id IS NULL) = (two IS NULL)
@@ -38,10 +38,13 @@ WITH vocabulary AS MATERIALIZED (
         WHERE s.head <> '' AND s.tail IS DISTINCT FROM '' AND (s.tail IS NULL) = (b.token_id IS NULL)
             AND (two IS NOT NULL OR starts_with(s.tail, ' ') IS NOT DISTINCT FROM starts_with(b.text, ' '))
         UNION ALL
-        SELECT n.first_id, n.second_id, 'name', false, a.text || b.text || n.rest
+        -- The second token may have another case than in the stored name, as in ' Leonardo da Vinci'.
+        SELECT n.first_id, other.token_id, 'name', false, a.text || other.text || n.rest
         FROM _actdb_store.name_endings n JOIN vocabulary a ON a.token_id = n.first_id JOIN vocabulary b ON b.token_id = n.second_id
-        WHERE n.run_id = (r).run_id AND n.rest <> '' AND most > 1
-            AND _actdb_store.bare(a.text || b.text || n.rest) = _actdb_store.bare(_actdb_store.tidy(concat(one, ' ', two)))
+        JOIN vocabulary other ON other.bare = b.bare AND starts_with(other.text, ' ')
+        WHERE n.run_id = (r).run_id AND most > 1
+            AND _actdb_store.bare(replace(a.text || b.text || n.rest, '-', ' '))
+                = _actdb_store.bare(_actdb_store.tidy(replace(concat(one, ' ', two), '-', ' ')))
     )
     WHERE way = 'verbatim' OR exact IS NOT true
     GROUP BY ALL
@@ -79,7 +82,7 @@ FROM judged;
 -- optimiser therefore cannot drop.
 CREATE OR REPLACE MACRO _actdb_store.tokens_named(one, two, tokens, exact, run) AS TABLE
 SELECT
-    CASE WHEN best.first_id IS NULL AND _actdb_store.check_run(run) = 1 THEN error(concat(
+    CASE WHEN (best.first_id IS NULL OR tokens = 2 AND single IS NOT NULL) AND _actdb_store.check_run(run) = 1 THEN error(concat(
         CASE
             WHEN two IS NOT NULL AND EXISTS (
                 FROM _actdb_store.tokens t
@@ -87,13 +90,20 @@ SELECT
                     AND (t.text = one OR exact IS NOT true AND lower(trim(t.text)) = lower(_actdb_store.tidy(one)))
             ) THEN concat('''', two, ''' is not one token of this model.')
             WHEN tokens = 1 OR one IS NULL OR two IS NOT NULL THEN concat('''', one, ''' is not one token of this model.')
-            ELSE concat('''', one, ''' is not two tokens of this model, nor a name that it knows.')
+            WHEN single IS NOT NULL THEN concat(
+                '''', one, ''' is the one token ''', single."first", ''', not a pair. bigram_completions and bigram_predecessors give its pairs.'
+            )
+            WHEN exact THEN concat('With exact, give each of the two tokens as an argument of its own.')
+            ELSE concat(
+                '''', one, ''' takes more than two tokens, and is not in known_names. The model may still know it: ',
+                'only pairs of tokens are stored. Try bigram_completions on its first word, or bigram_predecessors on its last.'
+            )
         END,
-        ' phrase_tokens shows how a phrase can be spelled, and the tokens view lists every token.'
+        ' The tokens view lists every token.'
     )) ELSE best.first_id END AS first_id,
     best.second_id,
     nullif(concat_ws(' ',
-        CASE WHEN NOT best.is_verbatim THEN concat(
+        CASE WHEN NOT best.is_verbatim AND (two IS NOT NULL OR NOT best.is_as_typed) THEN concat(
             'Read as ', _actdb_store.quoted_tokens(best."first", best."second"), ', which starts ''' || best.name || '''',
             ', not as typed.'
         ) END,
@@ -102,7 +112,10 @@ SELECT
         END
     ), '') AS spelling
 FROM (
-    SELECT arg_min(s, s.rank) AS best, arg_max(s, s.likelihood) AS liked
-    FROM _actdb_store.spellings(one, two, tokens, exact, _actdb_store.find_run(run)) s
-    WHERE (s.second_id IS NULL) = (tokens = 1)
+    SELECT
+        arg_min(s, s.rank) FILTER (fits) AS best, arg_max(s, s.likelihood) FILTER (fits) AS liked,
+        arg_min(s, s.rank) FILTER (s.second_id IS NULL) AS single
+    FROM (
+        SELECT *, (second_id IS NULL) = (tokens = 1) AS fits FROM _actdb_store.spellings(one, two, tokens, exact, _actdb_store.find_run(run))
+    ) s
 );

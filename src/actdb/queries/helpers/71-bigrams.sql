@@ -88,9 +88,9 @@ END;
 
 CREATE OR REPLACE MACRO _actdb_store.circuit_verdict(failed_test, contribution, min_contribution) AS CASE
     WHEN failed_test = 'vocab' THEN 'not examined'
-    WHEN failed_test IS NOT NULL THEN 'fails ' || failed_test
-    WHEN contribution <= min_contribution THEN 'fails contribution'
-    ELSE 'noticed'
+    WHEN failed_test IS NULL AND contribution > min_contribution THEN 'noticed'
+    WHEN contribution > min_contribution THEN 'fails ' || failed_test
+    ELSE concat('fails ', replace(failed_test, ' and', ',') || ' and ', 'contribution')
 END;
 
 -- For a message: how to have the whole model examine a first token.

@@ -24,19 +24,21 @@ WHERE e.run_id = (r).run_id AND e.first_id <> e.second_id
     AND coalesce(n.ending > min_ending, true)
     AND (max_inside IS NULL OR p.inside_share < max_inside);
 
--- Each row of the named table, which has a first_id and a second_id, with the circuit's verdict on that pair. Only a
--- candidate needs its contribution, so this reads far less than `explained`.
+-- Each row of the named table, which has a first_id and a second_id, with the circuit's verdict on that pair. The terms
+-- are stored for each token, so this reads far less than `explained`.
 CREATE OR REPLACE MACRO _actdb_store.with_circuit_verdict(wanted, r, min_contribution) AS TABLE
 SELECT w.*, _actdb_store.circuit_verdict(
     _actdb_store.failed_test(
         r, c.first_id IS NOT NULL, w.first_id, w.second_id,
         _actdb_store.score_above(b.query, a.key, u.mean_key), _actdb_store.score_above(b.query, a.key, b.key)
     ),
-    c.head_term + c.direct_term, min_contribution
+    coalesce(c.head_term + c.direct_term, p.head_term + q.direct_term), min_contribution
 ) AS circuit_verdict
 FROM query_table(wanted) w
 JOIN _actdb_store.runs u ON u.run_id = (r).run_id
 JOIN _actdb_store.token_factors a ON a.circuit_id = (r).circuit_id AND a.token_id = w.first_id
 JOIN _actdb_store.token_factors b ON b.circuit_id = (r).circuit_id AND b.token_id = w.second_id
+JOIN _actdb_store.token_priors p ON p.run_id = (r).run_id AND p.token_id = w.first_id
+JOIN _actdb_store.token_priors q ON q.run_id = (r).run_id AND q.token_id = w.second_id
 LEFT JOIN _actdb_store.candidates c
     ON c.run_id = (r).run_id AND c.neuron = (r).neurons[1] AND c.first_id = w.first_id AND c.second_id = w.second_id;

@@ -29,13 +29,9 @@ WITH top AS (
     ) g LEFT JOIN covered c USING (image_key, category)
     GROUP BY g.category
 ), checked AS (
-    SELECT category_key, sum(images)::BIGINT AS images
-    FROM (
-        SELECT unnest(c.category_keys) AS category_key, n.images
-        FROM (SELECT dataset_id, checklist_id, count(*) AS images FROM top GROUP BY ALL) n
-        JOIN _actdb_store.checklists c USING (dataset_id, checklist_id)
-    )
-    GROUP BY category_key
+    SELECT category_key, images
+    FROM (SELECT dataset_id, pool_id, count(*) AS images FROM top JOIN _actdb_store.pool_checklists USING (dataset_id, checklist_id) GROUP BY ALL)
+    JOIN _actdb_store.category_pools USING (dataset_id, pool_id)
 )
 SELECT
     l.scan, l.layer, _actdb_store.channel_of(unit, scan) AS channel, lower(pole) AS pole, p.category,

@@ -13,7 +13,7 @@ from support import shell, shell_error
 from actdb.index.writing import writing
 from actdb.ingest.bigrams import names
 from actdb.ingest.bigrams.phrases import shuffled
-from actdb.ingest.bigrams.recheck import recheck_run
+from actdb.ingest.bigrams.run_check import recheck_run
 
 VOCAB, CUT = 2000, -6.5
 # A model with random weights knows nothing well, so the list that its ingest completes is a looser one.

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from actdb.errors import UserError
-from actdb.index.checking import sample_images, stored_activations
 from actdb.index.connection import Connection
+from actdb.index.consistency import sample_images, stored_activations
 from actdb.index.reading import reading
 from actdb.ingest.devices import true_float32
 from actdb.ingest.models.experiments import with_tested_places
-from actdb.ingest.models.identity import Model
 from actdb.ingest.models.layers import Layer, survey
 from actdb.ingest.models.loading import Network, load
+from actdb.ingest.models.model import Model
 from actdb.ingest.models.tap import Tap
 from actdb.pictures import PictureFiles, open_picture, upright_rgb
 

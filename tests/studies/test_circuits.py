@@ -15,7 +15,7 @@ import actdb
 from actdb import UserError
 from actdb.ingest import attributing
 from actdb.ingest.parts import Parts
-from actdb.ingest.shapes import draw_shape
+from actdb.studies.shapes import draw_shape
 
 UNITS = {245: ("1x1", 0), 350: ("3x3", 256), 600: ("5x5", 576), 831: ("pool_reduce", 704)}  # Branch, first channel.
 
@@ -46,7 +46,7 @@ def one_pass(bare, weights):
 def no_model(patch):
     for name in ("building", "wiring"):
         patch.setattr(f"actdb.ingest.models.{name}.load", lambda model: pytest.fail("loaded a model"))
-    patch.setattr("actdb.ingest.models.engines.onnx_run", lambda graph: pytest.fail("loaded a graph"))
+    patch.setattr("actdb.ingest.models.engine_cache.onnx_run", lambda graph: pytest.fail("loaded a graph"))
 
 
 def test_strongest_inputs_and_readers_are_the_known_ones(db):
@@ -325,3 +325,22 @@ def test_attributions_resume_follow_the_scan_and_refuse_changed_files(bare, weig
     shutil.rmtree(folder)
     with pytest.raises(UserError, match="it is gone"):
         actdb.ingest_attributions("4e:1", db=db)
+
+
+@pytest.mark.parametrize("spelling", ["4e.pool_reduce:127", " MIXED4E.Pool_Reduce : 127", "4E:831", "mixed4e:831"])
+def test_every_spelling_of_a_unit_works_everywhere(spelling, coco_index, tmp_path):
+    db = shutil.copyfile(coco_index, tmp_path / "index.duckdb")
+    actdb.set_note(spelling, "pointed", db=db)
+    assert rows(db, "SELECT layer, channel FROM notes") == [{"layer": "mixed4e", "channel": 831}]
+    for query in ("top_images", "unit_summary", "similar_units", "objects_under_peak", "unit_categories"):
+        assert rows(db, query, unit=spelling) == rows(db, query, unit="mixed4e:831")
+    assert rows(db, "unit_crops", units=[spelling]) == rows(db, "top_images", unit="4e:831", k=4)
+    assert actdb.remove_note(spelling, db=db) == "pointed"
+
+
+def test_a_branch_is_no_layer_and_has_only_its_own_channels(coco_index, tmp_path):
+    assert "only a branch" in shell_error(coco_index, "FROM describe_units('4e.3x3')")
+    assert "channels 0 to 127" in shell_error(coco_index, "FROM top_images('4e.pool_reduce:128')")
+    db = shutil.copyfile(coco_index, tmp_path / "index.duckdb")
+    actdb.set_note("3a.3x3:1", "not scanned", db=db)
+    assert actdb.get_note("mixed3a:65", db=db) == "not scanned"

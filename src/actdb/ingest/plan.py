@@ -10,11 +10,11 @@ from actdb.advice import command
 from actdb.errors import UserError
 from actdb.index import scans as stored
 from actdb.index.connection import Connection
-from actdb.index.publish_scan import ScanChange
-from actdb.ingest.examining import file_hashes, unreadable
+from actdb.index.publish.scans import ScanChange
 from actdb.ingest.listing import Listing
-from actdb.ingest.models.identity import Model
-from actdb.ingest.scanning import NOT_FINITE
+from actdb.ingest.models.model import Model
+from actdb.ingest.picture_checks import file_hashes, unreadable
+from actdb.ingest.scanner import NOT_FINITE
 from actdb.messages import counted
 
 SAMPLE = 200  # Files hashed to tell whether a folder is a known dataset.

@@ -11,9 +11,7 @@ import pyarrow as pa
 
 from actdb.errors import UserError
 from actdb.index.connection import STORE, Connection, scalar
-from actdb.index.references import remove_from_scan
-from actdb.index.rows import insert_row, insert_table, new_ids
-from actdb.index.scan_parts import (
+from actdb.index.publish.scan_parts import (
     ACTIVATIONS,
     PICTURES,
     PartFiles,
@@ -22,6 +20,8 @@ from actdb.index.scan_parts import (
     layer_table_name,
     read_pictures,
 )
+from actdb.index.references import remove_from_scan
+from actdb.index.rows import insert_row, insert_table, new_ids
 from actdb.index.scans import layer_images
 
 

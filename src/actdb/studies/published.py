@@ -7,7 +7,7 @@ from typing import NamedTuple
 from actdb.files import fingerprint
 from actdb.index.connection import records
 from actdb.render.report_exhibits import Cell, Exhibit, Section, Subject, figure
-from actdb.render.report_sections import STUDY_GROUPS, probe_scans
+from actdb.studies.report_sections import STUDY_GROUPS, probe_scans
 
 TITLE = "Beside the published figures"
 VERDICTS = {"same": "✓ same", "close": "≈ close", "different": "✗ different", "not measured": "not measured"}

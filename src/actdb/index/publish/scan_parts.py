@@ -14,8 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-BAND_CHANNELS = 16
-SLAB_IMAGES = 100_000  # One unit's rows lie together for this many images.
+BAND_ROWS = 1_600_000  # In memory at once. With 16 channels to a band, one unit's rows lie together for 100,000 images.
 SLAB_PARTS = 200  # Each is an open file.
 ROW_GROUP = 122_880  # DuckDB's. Its threads store batches of any other size as part-filled groups, a tenth larger.
 
@@ -32,6 +31,11 @@ ACTIVATIONS = pa.schema(
     + [(f"{name}_value", pa.float32()) for name in ("max", "min", "mean")]
     + [(name, pa.int16()) for name in ("max_row", "max_col", "min_row", "min_col")]
 )
+
+
+def band_channels(channels: int) -> int:
+    """A wide layer has wider bands, since an open part keeps a description of each one in memory."""
+    return max(16, channels // 128)
 
 
 def layer_table_name(layer: str) -> str:
@@ -55,7 +59,7 @@ def activation_batches(
     start = 0
     while start < len(files):
         sizes = np.cumsum([len(part_keys) for part_keys in keys[start : start + SLAB_PARTS]])
-        end = start + max(1, int((sizes <= SLAB_IMAGES).sum()))
+        end = start + max(1, int((sizes <= BAND_ROWS // band_channels(channels)).sum()))
         yield from in_row_groups(slab_batches(files[start:end], keys[start:end], layer_id, channels))
         start = end
 
@@ -79,8 +83,8 @@ def slab_batches(
         return
     with ExitStack() as stack:
         readers = [stack.enter_context(pq.ParquetFile(file)) for file in files]
-        for band, first in enumerate(range(0, channels, BAND_CHANNELS)):
-            numbers = np.arange(first, min(first + BAND_CHANNELS, channels), dtype=np.int32)
+        for band, first in enumerate(range(0, channels, band_channels(channels))):
+            numbers = np.arange(first, min(first + band_channels(channels), channels), dtype=np.int32)
             tables = [reader.read_row_group(band, use_threads=False) for reader in readers]
             columns = {
                 "layer_id": np.full(len(numbers) * len(order), layer_id, np.int32),

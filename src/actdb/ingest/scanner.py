@@ -13,10 +13,11 @@ import pyarrow as pa
 from PIL import Image
 
 from actdb.geometry import Preprocessing
-from actdb.index.scan_parts import BAND_CHANNELS, PICTURES, layer_table_name
+from actdb.index.publish.scan_parts import PICTURES, band_channels, layer_table_name
 from actdb.ingest.devices import cores
-from actdb.ingest.models.engines import library_versions, start_engine
-from actdb.ingest.models.identity import Model
+from actdb.ingest.models.engine_cache import start_engine
+from actdb.ingest.models.engines import library_versions
+from actdb.ingest.models.model import Model
 from actdb.ingest.parts import parquet
 from actdb.ingest.runner import Advance, Tables
 from actdb.pictures import PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
@@ -66,7 +67,7 @@ class Scanner:
         }
         for layer, extremes in zip(self.engine.layers, results, strict=True):
             table = activations_table(extremes, layer)
-            tables[layer_table_name(layer["name"])] = parquet(table, BAND_CHANNELS * len(items))
+            tables[layer_table_name(layer["name"])] = parquet(table, band_channels(layer["channels"]) * len(items))
         return tables
 
     def scan(self, items: list[str], advance: Advance) -> tuple[list[dict[str, Any]], list[np.ndarray]]:

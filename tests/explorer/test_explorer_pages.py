@@ -205,3 +205,9 @@ def test_a_quantile_row_is_labelled_with_its_quantile_however_few_the_images(sit
 def test_the_selectivity_filter_is_of_the_pole_shown(site, explored):
     wanted = rows(explored, "FROM describe_units('4e') WHERE min_selectivity >= 0.8 LIMIT 48")
     assert wanted and cards(site.get("/layer", layer="4e", pole="min", least=0.8)) == channels(wanted)
+
+
+def test_a_branchs_unit_is_its_blocks(site):
+    assert "mixed4e:831" in site.get("/unit", unit="4e.pool_reduce:127").text
+    assert site.get("/image", key=5, unit="4e.pool_reduce:127").status == 200
+    assert "mixed3a:65" in site.get("/unit", unit="3a.3x3:1").text

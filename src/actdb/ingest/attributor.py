@@ -13,12 +13,12 @@ from actdb.errors import UserError
 from actdb.index.attributions import POLES, Peaks
 from actdb.index.resolver import Unit
 from actdb.ingest.devices import cores
-from actdb.ingest.models.engines import start_engine
-from actdb.ingest.models.identity import Model
+from actdb.ingest.models.engine_cache import start_engine
+from actdb.ingest.models.model import Model
 from actdb.ingest.models.wiring import Convolution, convolutions
 from actdb.ingest.parts import parquet
 from actdb.ingest.runner import Advance, Tables
-from actdb.ingest.scanning import read_picture
+from actdb.ingest.scanner import read_picture
 from actdb.pictures import PictureFiles
 
 TOLERANCE = 1e-3  # Of all the shares' sizes together: how far their sum may stray from the stored value.

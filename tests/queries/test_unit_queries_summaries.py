@@ -35,6 +35,7 @@ def test_descriptions_follow_images_and_labels_whatever_the_size_of_a_band(world
     whole = world.ask("describe_units", layer="conv")
     monkeypatch.setattr(profiles, "BAND_VALUES", 3 * 240)
     monkeypatch.setattr(profiles, "BLOCK_UNITS", 4)
+    monkeypatch.setattr(profiles, "BLOCK_VALUES", 4 * 70)
     with writing(world.db) as connection:
         connection.execute("DELETE FROM _actdb_store.unit_profiles")
         rebuild_summaries(connection, world.dataset_id)

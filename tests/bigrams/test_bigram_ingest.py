@@ -37,7 +37,7 @@ def db(original, tmp_path):
 
 
 def recheck(db, run, sample=10):
-    from actdb.ingest.bigrams.recheck import recheck_run
+    from actdb.ingest.bigrams.run_check import recheck_run
 
     return recheck_run(db, run, sample)
 
@@ -49,7 +49,7 @@ def stored(db, table):
 def test_the_fast_filter_finds_the_pairs_that_a_literal_one_does(model, original):
     from actdb.ingest.bigrams.checkpoint import find_checkpoint
     from actdb.ingest.bigrams.model import boot
-    from actdb.ingest.bigrams.recheck import PlainPath
+    from actdb.ingest.bigrams.run_check import PlainPath
 
     plain = PlainPath(boot(find_checkpoint(str(model))), 2, 1, 20, len(tokenizer()))
     surely, perhaps = set(), set()

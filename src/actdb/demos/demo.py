@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 import actdb
+from actdb.demos.demo_bigrams import demo_bigrams
+from actdb.demos.demo_pictures import make_demo_pictures
 from actdb.errors import require_extra
 from actdb.messages import say
-from actdb.workflows.demo_bigrams import demo_bigrams
-from actdb.workflows.demo_pictures import make_demo_pictures
 
 MODEL = "timm/resnet18.a1_in1k"
 LAYER = "layer4"

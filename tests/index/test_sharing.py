@@ -1,10 +1,14 @@
 """Several processes and one index."""
 
 import os
+import signal
 import subprocess
+import sys
+import threading
 import time
 from contextlib import contextmanager
 
+import bigram_support
 import psutil
 import pytest
 import tiny
@@ -14,6 +18,7 @@ import actdb
 from actdb.index.lock import exclusive
 from actdb.index.writing import writing
 from actdb.ingest import scanning
+from actdb.ingest.runner import SHARD_BYTES, Job, Shards
 
 
 @pytest.fixture
@@ -93,6 +98,48 @@ def test_a_second_ingest_says_why_it_waits_and_both_land(folder, db, tmp_path):
     assert rows(db, "SELECT images, labelled FROM datasets") == [{"images": 5, "labelled": 1}]
 
 
+READ_FOR_EVER = """
+import sys, time, actdb
+while True:
+    with actdb.open(sys.argv[1]):
+        print(flush=True)
+        time.sleep(float(sys.argv[2]))
+"""
+
+
+def test_readers_that_overlap_let_a_writer_in(db, monkeypatch):
+    readers = [
+        subprocess.Popen([sys.executable, "-c", READ_FOR_EVER, db, seconds], stdout=subprocess.PIPE)
+        for seconds in ("1.1", "1.3", "1.7")
+    ]
+    try:
+        assert all(reader.stdout.readline() for reader in readers)
+        monkeypatch.setenv("ACTDB_WAIT", "8")
+        actdb.set_note("second:1", "in", db=db)
+        assert all(reader.poll() is None for reader in readers) and not list(db.parent.glob("*.waiting"))
+    finally:
+        for reader in readers:
+            reader.kill()
+            reader.communicate()
+
+
+def test_ctrl_c_or_too_little_memory_in_a_write_changes_nothing(db, monkeypatch):
+    before = contents(db)
+    with pytest.raises(KeyboardInterrupt), writing(db) as connection:
+        connection.execute("DELETE FROM _actdb_store.activations")
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        connection.execute("SELECT sum(hash(range)) FROM range(10_000_000_000)")
+    monkeypatch.setenv("ACTDB_MEMORY", "1")
+    assert "Set ACTDB_MEMORY to more megabytes than 1" in command("upgrade", "--db", db, expect=1).stderr
+    assert contents(db) == before
+
+
+def test_a_shard_of_wide_layers_has_fewer_items():
+    shards = Shards(Job("", "", [], None, 400, 1024), [""] * 5000)
+    shards.took(400, 0.1, {"layer": bytes(2 * SHARD_BYTES)})
+    assert len(shards.take()) == 200
+
+
 @contextmanager
 def dask(*arguments, cwd):
     """A real Dask process on the loopback address, and the address that it announces."""
@@ -144,5 +191,25 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_rows_as_a_local_scan(share
             wait_until(lambda: all(client.processing().values()))
             doomed.kill()
             assert scan.wait(timeout=120) == 0 and len(client.nthreads()) == 1
+            assert contents(tmp_path / "cluster.duckdb") == contents(tmp_path / "local.duckdb")
+            settings = actdb.BigramSettings(str(bigram_support.save_model(tmp_path / "lm")), **bigram_support.CIRCUIT)
+            for name, address in {"local": None, "cluster": client.scheduler.address}.items():
+                actdb.ingest_attributions("3a:1", cluster=address, db=tmp_path / f"{name}.duckdb")
+                actdb.ingest_bigrams(settings, cluster=address, db=tmp_path / f"{name}.duckdb")
     assert contents(tmp_path / "cluster.duckdb") == contents(tmp_path / "local.duckdb")
     assert column(tmp_path / "cluster.duckdb", "SELECT images FROM scans") == [150]
+
+
+def test_a_worker_that_dask_has_paused_is_reported(monkeypatch, capsys):
+    from distributed import Client
+
+    from actdb.ingest import cluster
+
+    monkeypatch.setattr(cluster, "STALL_SECONDS", 0.2)
+    options = {"processes": False, "n_workers": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    with Client(**options, memory_limit="1MB", set_as_default=False) as client:
+        wait_until(lambda: cluster.why_stalled(client))
+        stuck = client.submit(abs, -1)
+        threading.Timer(1, stuck.cancel).start()
+        assert cluster.next_finished(client, [stuck]) is stuck
+    assert capsys.readouterr().err.count("--memory-limit 0") == 1

@@ -261,7 +261,7 @@ def test_a_local_folder_works_and_code_in_one_is_never_run(tmp_path):
 
 
 def test_the_layers_command_finds_a_factory_in_the_working_folder():
-    listed = command("layers", "tiny:make", cwd=Path(__file__).parent).stdout
+    listed = command("layers", "tiny:make", cwd=Path(tiny.__file__).parent).stdout
     assert ["second", "Conv2d", "20", "7", "x", "7", "exact"] in [line.split() for line in listed.splitlines()]
 
 

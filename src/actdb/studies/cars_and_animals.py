@@ -18,10 +18,10 @@ from actdb.ingest.downloads import INCEPTION5H, Download, fetch
 from actdb.ingest.images import ingest_images
 from actdb.ingest.listing import list_pictures
 from actdb.ingest.models.identity import identify
-from actdb.ingest.shapes import ingest_shapes
 from actdb.ingest.weights import ingest_weights
 from actdb.messages import say
-from actdb.render.report import checked_output, report
+from actdb.studies.report import checked_output, report
+from actdb.studies.shapes import ingest_shapes
 
 MODEL = "inceptionv1-lucent"
 INSTANCES = "instances_val2017.json"

@@ -6,8 +6,8 @@ from typing import Any
 
 from actdb.advice import completed
 from actdb.errors import UserError, nearest, require_extra
-from actdb.index.checking import problems
 from actdb.index.connection import index_path
+from actdb.index.consistency import problems
 from actdb.index.reading import reading
 from actdb.index.scans import scans
 from actdb.index.summaries import wrong_summaries
@@ -55,14 +55,14 @@ def verify(
         try:
             require_extra("ingest", "torch")
             if kind == "scan":
-                from actdb.ingest.rechecking import recheck_scan
+                from actdb.ingest.scan_check import recheck_scan
 
                 count, found = recheck_scan(
                     path, all_scans[each], model_of_scan(all_scans[each], model, weights, download), sample
                 )
                 verdict.recomputed.append(f"{counted(count, 'image')} of the scan {each}")
             else:
-                from actdb.ingest.bigrams.recheck import recheck_run
+                from actdb.ingest.bigrams.run_check import recheck_run
 
                 found = recheck_run(path, each, sample, download)
                 verdict.recomputed.append(f"up to {counted(sample, 'pair')} of the run {each}")

@@ -14,7 +14,7 @@ from pycocotools import mask as coco_mask
 
 from actdb.errors import UserError
 from actdb.index.labels import Object
-from actdb.index.labels_writing import Picture
+from actdb.index.publish.labels import Picture
 from actdb.ingest.labels import read_labels
 from actdb.ingest.labels.frames import Frame, find_frame
 from actdb.ingest.labels.masks import read_runs

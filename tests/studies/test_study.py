@@ -25,9 +25,9 @@ import actdb
 from actdb import UserError
 from actdb.files import fingerprint
 from actdb.index.reading import reading
-from actdb.render.report import report_page
-from actdb.render.report_published import CARS_AND_ANIMALS, Figure, activation
-from actdb.workflows import study
+from actdb.studies import cars_and_animals as study
+from actdb.studies.published import CARS_AND_ANIMALS, Figure, activation
+from actdb.studies.report import report_page
 
 WEIGHTS, PHOTOS, LABELS = "inception5h.pth", "val2017.zip", "annotations_trainval2017.zip"
 

@@ -11,10 +11,10 @@ from actdb.index.connection import Connection, index_path, records
 from actdb.index.reading import reading
 from actdb.index.resolver import find_scan
 from actdb.messages import byte_size, say
-from actdb.render import report_sections as sections
 from actdb.render.report_exhibits import Subject, figure
-from actdb.render.report_published import CARS_AND_ANIMALS, Published, comparison
 from actdb.render.sheet_files import HTML_SUFFIXES, templates
+from actdb.studies import report_sections as sections
+from actdb.studies.published import CARS_AND_ANIMALS, Published, comparison
 from actdb.version import VERSION
 
 

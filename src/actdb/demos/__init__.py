@@ -1,0 +1,1 @@
+"""`actdb demo`: a first index, of generated pictures and of GPT-2."""

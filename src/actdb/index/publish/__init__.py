@@ -1,0 +1,1 @@
+"""Adding an ingest's parts to the index, inside the caller's transaction."""

@@ -1,0 +1,1 @@
+"""What belongs to the cars-and-animals study: its downloads, drawn shapes, published figures and report."""

@@ -1,1 +1,0 @@
-"""The demo and the study: a few calls of ingest, queries and render."""
