@@ -1,10 +1,11 @@
 """Every saved query that the indexes have the data for, on an open connection.
 
-    python benchmarks/saved_queries.py INDEX...
+    [QUERIES="NAME NAME"] python benchmarks/saved_queries.py INDEX...
 
 Each index holds mixed4e on labelled photographs. Times after the first are also given as its multiples.
 """
 
+import os
 import sys
 from contextlib import ExitStack
 from functools import partial
@@ -16,7 +17,7 @@ from actdb.queries.catalog import built_in_queries
 
 VEHICLES = ["car", "truck", "bus"]
 VALUES = {
-    "unit": "4e:245",
+    "unit": "4e:45",
     "units": [f"4e:{channel}" for channel in range(48)],
     "layer": "4e",
     "category": "cat",
@@ -36,6 +37,7 @@ OWN_VALUES = {
     "value_histogram": {"groups": VALUES["groups"]},
     "compare_inputs": {"first": ["cat"], "second": ["person"]},
     "category_units": {"min_images": 1},
+    "unit_categories": {"min_images": 1},
     "mixed_units": {"second_group": "person", "min_images": 1},
     "bottleneck_paths": {"unit": "4e:350"},
 }
@@ -55,10 +57,10 @@ def main(paths: list[str]) -> None:
         indexes = {path: stack.enter_context(actdb.open(path)) for path in paths}
         asked = {path: questions(index) for path, index in indexes.items()}
         print(f"{'query':22}", *paths)
-        for name in asked[paths[0]]:
+        for name in os.environ.get("QUERIES", "").split() or asked[paths[0]]:
             asking = {path: partial(index.query, name, asked[path][name]) for path, index in indexes.items()}
             try:
-                first, *others = alternating(asking, 5).values()
+                first, *others = alternating(asking, 3).values()
             except actdb.UserError as error:
                 print(f"{name:22} not run: {error}")
                 continue

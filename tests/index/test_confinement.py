@@ -96,11 +96,13 @@ def test_verify_fetches_no_model_that_the_index_names(db, tmp_path, monkeypatch)
     import huggingface_hub
 
     def fetch(*arguments, **options):
+        if options.get("local_files_only"):
+            raise FileNotFoundError
         asked.append(arguments[0])
         raise OSError("no network")
 
     asked = []
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fetch)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", fetch)
     change(db, "UPDATE _actdb_store.scans SET model_source = 'stranger/model'")
     [reason] = actdb.verify(db=db).not_recomputed
     assert not asked and "--download" in reason

@@ -14,7 +14,7 @@ import tiny
 from support import BIN, command, contents
 
 import actdb
-from actdb.ingest import scanning
+from actdb.ingest import scanner
 
 KILLS = int(os.environ.get("ACTDB_TEST_KILLS", 0))
 LONG = pytest.mark.skipif(not KILLS, reason="set ACTDB_TEST_KILLS for the long version")
@@ -159,7 +159,7 @@ def test_a_full_disk_loses_nothing(trial):
 def interrupted(tmp_path, monkeypatch):
     """A scan of 100 pictures, stopped after two parts of 16 and 64. The list gets the files scanned after that."""
     folder, db, scanned = tiny.noise_folder(tmp_path / "noise", range(100)), tmp_path / "index.duckdb", []
-    scan_shard = scanning.Scanner.__call__
+    scan_shard = scanner.Scanner.__call__
 
     def counting(self, items, advance):
         if len(scanned) == 80 and not (tmp_path / "resumed").exists():
@@ -167,7 +167,7 @@ def interrupted(tmp_path, monkeypatch):
         scanned.extend(items)
         return scan_shard(self, items, advance)
 
-    monkeypatch.setattr(scanning.Scanner, "__call__", counting)
+    monkeypatch.setattr(scanner.Scanner, "__call__", counting)
     with pytest.raises(KeyboardInterrupt):
         tiny.scan(folder, db)
     (tmp_path / "resumed").touch()

@@ -17,7 +17,7 @@ from support import BIN, column, command, contents, rows
 import actdb
 from actdb.index.lock import exclusive
 from actdb.index.writing import writing
-from actdb.ingest import scanning
+from actdb.ingest import scanner
 from actdb.ingest.runner import SHARD_BYTES, Job, Shards
 
 
@@ -48,7 +48,7 @@ def refuse_to_scan(*arguments):
 
 def test_an_ingest_that_cannot_open_the_index_says_so_before_it_computes(folder, db, monkeypatch):
     monkeypatch.setenv("ACTDB_WAIT", "0.2")
-    monkeypatch.setattr(scanning.Scanner, "__init__", refuse_to_scan)
+    monkeypatch.setattr(scanner.Scanner, "__init__", refuse_to_scan)
     with open_shell(db) as shell, pytest.raises(actdb.UserError, match=rf"process {shell.pid}.*-readonly"):
         tiny.scan(folder, db)
 
@@ -58,12 +58,12 @@ def test_a_shell_that_blocks_publishing_is_named_and_a_second_run_only_publishes
     with open_shell(db, "-readonly") as shell, pytest.raises(actdb.UserError, match=f"process {shell.pid}"):
         tiny.scan(folder, db)
     assert "Finished work is kept" in capsys.readouterr().err
-    monkeypatch.setattr(scanning.Scanner, "__init__", refuse_to_scan)
+    monkeypatch.setattr(scanner.Scanner, "__init__", refuse_to_scan)
     assert tiny.scan(folder, db).images == 5
 
 
 def test_commands_and_shells_answer_while_an_ingest_computes(folder, db, monkeypatch):
-    scan_shard, seen = scanning.Scanner.__call__, []
+    scan_shard, seen = scanner.Scanner.__call__, []
 
     def querying(*arguments):
         with open_shell(db):
@@ -71,7 +71,7 @@ def test_commands_and_shells_answer_while_an_ingest_computes(folder, db, monkeyp
         seen.append(command("query", "SELECT images FROM scans", "--format", "csv", "--db", db).stdout)
         return scan_shard(*arguments)
 
-    monkeypatch.setattr(scanning.Scanner, "__call__", querying)
+    monkeypatch.setattr(scanner.Scanner, "__call__", querying)
     tiny.scan(folder, db)
     assert seen == ["images\n4\n"]
 
@@ -206,7 +206,7 @@ def test_a_worker_that_dask_has_paused_is_reported(monkeypatch, capsys):
     from actdb.ingest import cluster
 
     monkeypatch.setattr(cluster, "STALL_SECONDS", 0.2)
-    options = {"processes": False, "n_workers": 1, "dashboard_address": None, "host": "127.0.0.1"}
+    options = {"processes": False, "n_workers": 1, "dashboard_address": None}
     with Client(**options, memory_limit="1MB", set_as_default=False) as client:
         wait_until(lambda: cluster.why_stalled(client))
         stuck = client.submit(abs, -1)

@@ -22,6 +22,7 @@ def format_2(connection: Connection) -> None:
         ALTER TABLE {STORE}.images ADD COLUMN former_name VARCHAR;
         ALTER TABLE {STORE}.runs ADD COLUMN expected_pairs BIGINT;
         DROP TABLE {STORE}.checklists;
+        CREATE TABLE {STORE}.unlabelled_images (dataset_id INTEGER NOT NULL, image_key INTEGER NOT NULL);
         ALTER TABLE {STORE}.defaults ADD COLUMN chosen INTEGER DEFAULT 0;
 
         INSERT INTO {STORE}.layer_images

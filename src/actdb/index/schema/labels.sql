@@ -62,6 +62,12 @@ CREATE TABLE _actdb_store.image_labels (
     checklist_id INTEGER NOT NULL      -- shared, within a dataset, by images that were checked for the same categories
 );
 
+-- Summary: the images that no source checked. These are usually few, and so quicker to leave out than the rest are to find.
+CREATE TABLE _actdb_store.unlabelled_images (
+    dataset_id INTEGER NOT NULL,
+    image_key INTEGER NOT NULL
+);
+
 -- Summary: the cells of a layer whose centre pixel lies on an object, so that no question about peaks reads a mask.
 -- Bit col * grid_rows + row stands for a cell.
 CREATE TABLE _actdb_store.object_cells (

@@ -1,4 +1,5 @@
 DELETE FROM _actdb_store.image_labels WHERE dataset_id = getvariable('dataset_id');
+DELETE FROM _actdb_store.unlabelled_images WHERE dataset_id = getvariable('dataset_id');
 DELETE FROM _actdb_store.category_pools WHERE dataset_id = getvariable('dataset_id');
 DELETE FROM _actdb_store.pool_checklists WHERE dataset_id = getvariable('dataset_id');
 
@@ -25,6 +26,10 @@ SELECT
 FROM checked_images c
 LEFT JOIN (SELECT image_key, list(DISTINCT category) AS names FROM _actdb_store.labels GROUP BY image_key) l USING (image_key)
 ORDER BY c.image_key;
+
+INSERT INTO _actdb_store.unlabelled_images
+SELECT dataset_id, image_key FROM _actdb_store.images ANTI JOIN checked_images USING (image_key)
+WHERE dataset_id = getvariable('dataset_id') ORDER BY image_key;
 
 CREATE OR REPLACE TEMP TABLE defined AS
 SELECT

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from actdb.index.connection import STORE, Connection, records, scalar
 
-SCRIPTED = ("image_labels", "category_pools", "pool_checklists", "object_cells")
+SCRIPTED = ("image_labels", "unlabelled_images", "category_pools", "pool_checklists", "object_cells")
 
 
 def rebuild_summaries(connection: Connection, dataset_id: int) -> None:

@@ -13,9 +13,8 @@
 WITH chosen AS MATERIALIZED (
     SELECT p.image_key, list_has_any(p.category_keys, _actdb_store.keys_of("first")) AS is_first
     FROM _actdb_store.attributable_peaks(unit, pole, list_concat("first", "second"), []::VARCHAR[], scan) p
-    JOIN _actdb_store.image_labels t USING (image_key)
     WHERE p.is_attributed AND is_first <> list_has_any(p.category_keys, _actdb_store.keys_of("second"))
-        AND (is_first, t.checklist_id) IN (
+        AND (is_first, p.checklist_id) IN (
             SELECT (true, checklist_id) FROM _actdb_store.checklists_with(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of("second"))
             UNION ALL
             SELECT (false, checklist_id) FROM _actdb_store.checklists_with(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of("first"))

@@ -29,37 +29,62 @@ CREATE OR REPLACE MACRO _actdb_store.checklists_with(dataset, keys) AS TABLE
 SELECT k.checklist_id
 FROM _actdb_store.category_pools c JOIN _actdb_store.pool_checklists k USING (dataset_id, pool_id)
 WHERE c.dataset_id = dataset AND list_contains(keys, c.category_key)
-GROUP BY k.checklist_id HAVING count(*) = list_unique(keys);
+GROUP BY k.checklist_id HAVING count(*) = min(list_unique(keys));
 
--- A dataset's images that have any of `containing`, and were checked for and lack all of `excluding`.
-CREATE OR REPLACE MACRO _actdb_store.images_labelled(dataset, containing, excluding) AS TABLE
-SELECT i.image_key, i.file_name, t.categories, t.category_keys
-FROM range(_actdb_store.check_categories(list_concat(containing, excluding), dataset)) checked, _actdb_store.images i
-LEFT JOIN _actdb_store.image_labels t ON t.image_key = i.image_key
-WHERE i.dataset_id = dataset
-    AND (coalesce(len(containing), 0) = 0 OR list_has_any(t.category_keys, _actdb_store.keys_of(containing)))
-    AND (coalesce(len(excluding), 0) = 0 OR (
-        NOT list_has_any(t.category_keys, _actdb_store.keys_of(excluding))
-        AND t.checklist_id IN (FROM _actdb_store.checklists_with(dataset, _actdb_store.keys_of(excluding)))
-    ));
+-- A dataset's images that were not checked for all of some categories. checklist_id is NULL if nobody checked one at all.
+CREATE OR REPLACE MACRO _actdb_store.images_unchecked(dataset, keys) AS TABLE
+SELECT t.image_key, t.checklist_id
+FROM _actdb_store.image_labels t ANTI JOIN _actdb_store.checklists_with(dataset, keys) c USING (checklist_id)
+WHERE t.dataset_id = dataset
+UNION ALL
+SELECT u.image_key, NULL FROM _actdb_store.unlabelled_images u WHERE u.dataset_id = dataset;
 
--- With `peaks_only` false, an image with no peak is ranked too, and has no place.
-CREATE OR REPLACE MACRO _actdb_store.ranking(unit, k, pole, containing, excluding, scan, peaks_only := true) AS TABLE
+-- The images, of any dataset, that have one of some categories. An image may come more than once.
+CREATE OR REPLACE MACRO _actdb_store.images_with(keys) AS TABLE
+SELECT l.image_key FROM _actdb_store.labels l WHERE list_contains(keys, lower(l.category));
+
+-- unit_peaks, in the images that have any of `containing`, and were checked for and lack all of `excluding`. Only the
+-- exceptions are looked up, so a filter costs little among a million images.
+CREATE OR REPLACE MACRO _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) AS TABLE
+SELECT p.*
+FROM range(_actdb_store.check_categories(list_concat(containing, excluding), _actdb_store.find_unit(unit, scan).dataset_id)) checked,
+    _actdb_store.unit_peaks(unit, pole, scan) p
+ANTI JOIN (
+    SELECT image_key FROM _actdb_store.images_with(_actdb_store.keys_of(excluding)) WHERE len(excluding) > 0
+    UNION ALL
+    SELECT image_key FROM _actdb_store.images_unchecked(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of(excluding))
+    WHERE len(excluding) > 0
+) dropped USING (image_key)
+WHERE coalesce(len(containing), 0) = 0 OR p.image_key IN (FROM _actdb_store.images_with(_actdb_store.keys_of(containing)));
+
+-- The k strongest rows of the named table of peaks, with their rank and file name. Only the rows that reach the k-th
+-- strength are joined to their names, which break ties.
+CREATE OR REPLACE MACRO _actdb_store.strongest(peaks, k) AS TABLE
+SELECT row_number() OVER (ORDER BY p.strength DESC, i.file_name) AS rank, p.*, i.file_name
+FROM query_table(peaks) p JOIN _actdb_store.images i USING (image_key)
+WHERE p.strength >= (SELECT min(strength) FROM (SELECT strength FROM query_table(peaks) ORDER BY strength DESC LIMIT k))
+ORDER BY rank
+LIMIT k;
+
+-- The columns of top_images for the named table of peaks, each with a rank and a file name.
+CREATE OR REPLACE MACRO _actdb_store.described_peaks(ranked, pole) AS TABLE
 SELECT
-    row_number() OVER (ORDER BY top.strength DESC, top.file_name) AS rank,
-    l.scan, l.layer, top.channel, top.image_key, top.file_name, lower(pole) AS pole, top.value, top.peak_row, top.peak_col,
-    _actdb_store.pixel_x(l, v, top.peak_col) AS peak_x, _actdb_store.pixel_y(l, v, top.peak_row) AS peak_y,
-    top.categories, n.note
-FROM (
-    SELECT p.* REPLACE (if(p.has_peak, p.peak_row, NULL) AS peak_row, if(p.has_peak, p.peak_col, NULL) AS peak_col), i.file_name, i.categories
-    -- k is checked inside the argument for the pole, because a check of its own would be one more join to plan.
-    FROM _actdb_store.unit_peaks(unit, CASE _actdb_store.check_count('k', k) WHEN 1 THEN pole END, scan) p
-    JOIN _actdb_store.images_labelled(_actdb_store.find_unit(unit, scan).dataset_id, containing, excluding) i USING (image_key)
-    WHERE p.has_peak OR NOT peaks_only
-    ORDER BY p.strength DESC, i.file_name
-    LIMIT k
-) top
+    top.rank, l.scan, l.layer, top.channel, top.image_key, top.file_name, lower(pole) AS pole, top.value,
+    if(top.has_peak, top.peak_row, NULL) AS peak_row, if(top.has_peak, top.peak_col, NULL) AS peak_col,
+    if(top.has_peak, _actdb_store.pixel_x(l, v, top.peak_col), NULL) AS peak_x,
+    if(top.has_peak, _actdb_store.pixel_y(l, v, top.peak_row), NULL) AS peak_y,
+    t.categories, n.note
+FROM query_table(ranked) top
 JOIN _actdb_store.layer_details l ON l.layer_id = top.layer_id
 JOIN _actdb_store.scan_images v ON v.scan_id = l.scan_id AND v.image_key = top.image_key
+LEFT JOIN _actdb_store.image_labels t ON t.image_key = top.image_key
 LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = top.channel
-ORDER BY rank;
+ORDER BY top.rank;
+
+CREATE OR REPLACE MACRO _actdb_store.ranking(unit, k, pole, containing, excluding, scan) AS TABLE
+WITH _actdb_peaks AS MATERIALIZED (
+    -- k is checked inside the argument for the pole, because a check of its own would be one more join to plan.
+    FROM _actdb_store.filtered_peaks(unit, CASE _actdb_store.check_count('k', k) WHEN 1 THEN pole END, containing, excluding, scan)
+    WHERE has_peak
+), _actdb_top AS (FROM _actdb_store.strongest('_actdb_peaks', k))
+FROM _actdb_store.described_peaks('_actdb_top', pole);

@@ -17,13 +17,11 @@ CREATE OR REPLACE VIEW _actdb_store.unlocated_labels AS
 SELECT image_key, lower(category) AS category_key
 FROM _actdb_store.labels GROUP BY image_key, category HAVING NOT bool_or(is_located);
 
--- A dataset's images of which it is known, for all of some categories, whether they are there and where.
-CREATE OR REPLACE MACRO _actdb_store.images_located(dataset, keys) AS TABLE
-SELECT t.image_key, t.category_keys
-FROM _actdb_store.image_labels t
-SEMI JOIN _actdb_store.checklists_with(dataset, keys) c USING (checklist_id)
-ANTI JOIN (FROM _actdb_store.unlocated_labels u WHERE list_contains(keys, u.category_key)) u USING (image_key)
-WHERE t.dataset_id = dataset;
+-- A dataset's images of which it is not known, for some of these categories, whether they are there and where.
+CREATE OR REPLACE MACRO _actdb_store.images_unlocated(dataset, keys) AS TABLE
+SELECT image_key FROM _actdb_store.images_unchecked(dataset, keys)
+UNION ALL
+SELECT u.image_key FROM _actdb_store.unlocated_labels u WHERE list_contains(keys, u.category_key);
 
 -- The length that two stretches of a line have in common.
 CREATE OR REPLACE MACRO _actdb_store.overlap(start_a, length_a, start_b, length_b) AS

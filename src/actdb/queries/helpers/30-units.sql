@@ -47,28 +47,39 @@ SELECT *, false AS is_rest FROM named
 UNION ALL
 SELECT count(*) + 1, 'none of these', flatten(list(keys)), true FROM named HAVING count(*) > 0;
 
--- Whether an image is in a group, for each image and group where that is known: the image has one of the group's
--- categories, or was checked for them all.
-CREATE OR REPLACE MACRO _actdb_store.group_members(labels, dataset) AS TABLE
-WITH asked AS (
-    SELECT g.place, g.is_rest, len(list_distinct(g.keys)) AS size, unnest(list_distinct(g.keys)) AS category_key
-    FROM _actdb_store.named_groups(labels, dataset) g
-), labelled AS (
-    FROM _actdb_store.image_labels t WHERE t.dataset_id = dataset
-), complete AS (
-    SELECT g.place, g.is_rest, k.checklist_id
+-- The images of a layer that have one of a group's categories (is_present), or that may have one since they were not
+-- checked for them all (NULL). Every other image is known to have none.
+CREATE OR REPLACE MACRO _actdb_store.group_exceptions(labels, dataset, wanted_layer) AS TABLE
+WITH named AS MATERIALIZED (
+    SELECT g.place, list_distinct(g.keys) AS keys FROM _actdb_store.named_groups(labels, dataset) g
+), asked AS (
+    SELECT place, len(keys) AS size, unnest(keys) AS category_key FROM named
+), checked AS MATERIALIZED (
+    SELECT g.place, k.checklist_id
     FROM asked g JOIN _actdb_store.category_pools c USING (category_key) JOIN _actdb_store.pool_checklists k USING (dataset_id, pool_id)
     WHERE c.dataset_id = dataset
-    GROUP BY g.place, g.is_rest, g.size, k.checklist_id HAVING count(*) = g.size
-)
-SELECT place, image_key, bool_or(is_present) <> is_rest AS is_member
-FROM (
-    SELECT g.place, g.is_rest, t.image_key, false AS is_present FROM complete g JOIN labelled t USING (checklist_id)
+    GROUP BY g.place, g.size, k.checklist_id HAVING count(*) = g.size
+), unchecked AS (
+    SELECT t.image_key, t.checklist_id FROM _actdb_store.image_labels t
+    ANTI JOIN (FROM checked WHERE place = len(labels) + 1) USING (checklist_id) WHERE t.dataset_id = dataset
     UNION ALL
-    SELECT g.place, g.is_rest, t.image_key, true
-    FROM (SELECT image_key, unnest(category_keys) AS category_key FROM labelled) t JOIN asked g USING (category_key)
+    SELECT u.image_key, NULL FROM _actdb_store.unlabelled_images u WHERE u.dataset_id = dataset
 )
-GROUP BY place, is_rest, image_key;
+SELECT place, image_key, bool_or(is_present) AS is_present
+FROM (
+    SELECT g.place, l.image_key, true AS is_present FROM _actdb_store.labels l JOIN asked g ON g.category_key = lower(l.category)
+    UNION ALL
+    SELECT g.place, u.image_key, NULL FROM unchecked u CROSS JOIN named g ANTI JOIN checked USING (place, checklist_id)
+)
+WHERE image_key IN (SELECT h.image_key FROM _actdb_store.layer_images h WHERE h.layer_id = wanted_layer)
+GROUP BY place, image_key;
+
+-- Whether each image of a layer is in each group that was named, where that is known.
+CREATE OR REPLACE MACRO _actdb_store.group_members(labels, dataset, wanted_layer) AS TABLE
+SELECT place, image_key, coalesce(e.is_present, false) AS is_member
+FROM _actdb_store.layer_images h CROSS JOIN range(1, coalesce(len(labels), 0) + 1) g(place)
+LEFT JOIN _actdb_store.group_exceptions(labels, dataset, wanted_layer) e USING (place, image_key)
+WHERE h.layer_id = wanted_layer AND (e.place IS NULL OR e.is_present);
 
 -- From the sum of the ranks, counted from 1 with ties sharing their mean, of the images that have a category.
 CREATE OR REPLACE MACRO _actdb_store.auroc(rank_sum, having_it, lacking_it) AS

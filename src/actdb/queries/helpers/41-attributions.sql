@@ -34,9 +34,10 @@ WHERE u.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND u.channel = _
 
 -- A unit's peaks with their images' labels, and whether each has attributions.
 CREATE OR REPLACE MACRO _actdb_store.attributable_peaks(unit, pole, containing, excluding, scan) AS TABLE
-SELECT p.image_key, p.strength, i.file_name, i.category_keys, d.image_key IS NOT NULL AS is_attributed
-FROM _actdb_store.unit_peaks(unit, pole, scan) p
-JOIN _actdb_store.images_labelled(_actdb_store.find_unit(unit, scan).dataset_id, containing, excluding) i USING (image_key)
+SELECT p.image_key, p.strength, i.file_name, t.category_keys, t.checklist_id, d.image_key IS NOT NULL AS is_attributed
+FROM _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) p
+JOIN _actdb_store.images i USING (image_key)
+LEFT JOIN _actdb_store.image_labels t USING (image_key)
 LEFT JOIN _actdb_store.attributed_images d ON d.layer_id = p.layer_id AND d.channel = p.channel AND d.image_key = p.image_key
 WHERE p.has_peak;
 

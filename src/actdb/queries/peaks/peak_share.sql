@@ -9,13 +9,13 @@
 -- @param excluding VARCHAR[] = []: drop images with any of these categories
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH top AS (
-    SELECT p.*, list_has_any(t.category_keys, _actdb_store.keys_of(peak_on)) AS has_any
+    SELECT p.*, list_has_any(_actdb_store.keys_of(p.categories), _actdb_store.keys_of(peak_on)) AS has_any
     FROM range(CASE
         WHEN coalesce(len(peak_on), 0) = 0 THEN error('peak_on needs at least one category.')
         WHEN _actdb_store.find_unit(unit, scan) IS NULL THEN 1  -- The ranking says why.
         ELSE _actdb_store.check_categories(peak_on, _actdb_store.find_unit(unit, scan).dataset_id)
     END) checked, _actdb_store.ranking(unit, k, pole, containing, excluding, scan) p
-    JOIN _actdb_store.images_located(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of(peak_on)) t USING (image_key)
+    ANTI JOIN _actdb_store.images_unlocated(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of(peak_on)) t USING (image_key)
 ), covered AS (
     SELECT o.image_key, bit_or(o.cells) AS cells, bool_or(_actdb_store.is_under(o, p)) AS is_on
     FROM top p JOIN _actdb_store.objects_on_grid(_actdb_store.find_unit(unit, scan).layer_id) o USING (image_key)

@@ -11,22 +11,26 @@
 -- @param containing VARCHAR[] = []: keep images with any of these categories
 -- @param excluding VARCHAR[] = []: drop images with any of these categories
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH peaks AS (FROM _actdb_store.ranking(unit, NULL, pole, containing, excluding, scan)),
-under AS (
+WITH peaks AS MATERIALIZED (
+    SELECT p.*
+    FROM range(CASE WHEN _actdb_store.find_unit(unit, scan) IS NULL THEN 1 ELSE
+        _actdb_store.check_count('k', k)
+        * _actdb_store.check_categories(list_concat(peak_on, peak_off), _actdb_store.find_unit(unit, scan).dataset_id)
+    END) checked, _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) p
+    WHERE p.has_peak
+), under AS MATERIALIZED (
     SELECT p.image_key, lower(o.category) AS category_key
     FROM peaks p JOIN _actdb_store.objects_on_grid(_actdb_store.find_unit(unit, scan).layer_id) o USING (image_key)
-    WHERE _actdb_store.is_under(o, p)
-)
-SELECT p.* REPLACE (row_number() OVER (ORDER BY p.rank) AS rank)
-FROM range(CASE WHEN _actdb_store.find_unit(unit, scan) IS NULL THEN 1 ELSE
-    _actdb_store.check_count('k', k)
-    * _actdb_store.check_categories(list_concat(peak_on, peak_off), _actdb_store.find_unit(unit, scan).dataset_id)
-END) checked, peaks p
-WHERE (coalesce(len(peak_on), 0) = 0 OR p.image_key IN (
-    SELECT u.image_key FROM under u WHERE list_contains(_actdb_store.keys_of(peak_on), u.category_key)
-)) AND (coalesce(len(peak_off), 0) = 0 OR p.image_key IN (
-    SELECT image_key FROM _actdb_store.images_located(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of(peak_off))
-    EXCEPT SELECT u.image_key FROM under u WHERE list_contains(_actdb_store.keys_of(peak_off), u.category_key)
-))
-ORDER BY p.rank
-LIMIT k
+    WHERE list_contains(_actdb_store.keys_of(list_concat(peak_on, peak_off)), lower(o.category)) AND _actdb_store.is_under(o, p)
+), kept AS MATERIALIZED (
+    FROM peaks p
+    ANTI JOIN (
+        SELECT image_key FROM _actdb_store.images_unlocated(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of(peak_off))
+        WHERE len(peak_off) > 0
+        UNION ALL
+        SELECT u.image_key FROM under u WHERE list_contains(_actdb_store.keys_of(peak_off), u.category_key)
+    ) dropped USING (image_key)
+    WHERE coalesce(len(peak_on), 0) = 0
+        OR p.image_key IN (SELECT u.image_key FROM under u WHERE list_contains(_actdb_store.keys_of(peak_on), u.category_key))
+), top AS (FROM _actdb_store.strongest('kept', k))
+FROM _actdb_store.described_peaks('top', pole)

@@ -9,9 +9,8 @@
 -- @param min_images BIGINT = 10: the fewest images, with and without, on which to judge
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH known AS (
-    SELECT m.image_key, m.is_member FROM _actdb_store.group_members([category], _actdb_store.find_layer(layer, scan).dataset_id) m
-    WHERE m.place = 1
-        AND m.image_key IN (SELECT h.image_key FROM _actdb_store.layer_images h WHERE h.layer_id = _actdb_store.find_layer(layer, scan).layer_id)
+    SELECT m.image_key, m.is_member
+    FROM _actdb_store.group_members([category], _actdb_store.find_layer(layer, scan).dataset_id, _actdb_store.find_layer(layer, scan).layer_id) m
 ), counts AS (
     SELECT count(*) FILTER (is_member) AS images_with, count(*) FILTER (NOT is_member) AS images_without FROM known
 ), ranked AS (

@@ -9,20 +9,21 @@
 -- @param containing VARCHAR[] = []: keep images with any of these categories
 -- @param excluding VARCHAR[] = []: drop images with any of these categories
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH ranked AS (
-    SELECT
-        t.dataset_id, t.checklist_id, t.category_keys,
-        p.has_peak AND coalesce(row_number() OVER (ORDER BY p.has_peak DESC, p.strength DESC, i.file_name) <= k, true) AS is_top
-    FROM _actdb_store.unit_peaks(unit, pole, scan) p
-    JOIN _actdb_store.images_labelled(_actdb_store.find_unit(unit, scan).dataset_id, containing, excluding) i USING (image_key)
-    JOIN _actdb_store.image_labels t USING (image_key)
+WITH labelled AS MATERIALIZED (
+    SELECT p.image_key, p.has_peak, p.strength, t.dataset_id, t.checklist_id
+    FROM _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) p JOIN _actdb_store.image_labels t USING (image_key)
+), peaks AS (FROM labelled WHERE has_peak), top AS MATERIALIZED (FROM _actdb_store.strongest('peaks', k)), in_top AS (
+    SELECT top.dataset_id, l.category, count(DISTINCT image_key) AS images
+    FROM top JOIN _actdb_store.labels l USING (image_key) GROUP BY top.dataset_id, l.category
 ), present AS (
-    SELECT dataset_id, category_key, count(*) FILTER (is_top) AS images, count(*) AS all_images
-    FROM (SELECT dataset_id, unnest(category_keys) AS category_key, is_top FROM ranked)
-    GROUP BY dataset_id, category_key
+    SELECT t.dataset_id, lower(category) AS category_key, t.images, count(DISTINCT image_key) AS all_images
+    FROM in_top t JOIN _actdb_store.labels l USING (category) JOIN labelled USING (image_key)
+    GROUP BY t.dataset_id, category, t.images
 ), pools AS (
-    SELECT pool_id, count(*) FILTER (is_top) AS images, count(*) AS all_images
-    FROM ranked JOIN _actdb_store.pool_checklists USING (dataset_id, checklist_id)
+    SELECT pool_id, sum(images)::BIGINT AS images, sum(all_images) AS all_images
+    FROM (SELECT dataset_id, checklist_id, count(*) AS all_images FROM labelled GROUP BY ALL)
+    LEFT JOIN (SELECT checklist_id, count(*) AS images FROM top GROUP BY ALL) USING (checklist_id)
+    JOIN _actdb_store.pool_checklists USING (dataset_id, checklist_id)
     GROUP BY pool_id
 )
 SELECT
@@ -36,6 +37,5 @@ FROM range(
 JOIN _actdb_store.category_pools c USING (dataset_id, category_key)
 JOIN pools USING (pool_id)
 JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = _actdb_store.channel_of(unit, scan)
-WHERE p.images > 0
 ORDER BY rank
 LIMIT n

@@ -8,22 +8,35 @@
 -- @param k BIGINT[] = [20, 50, 200, 500]: the numbers of top images
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH ranked AS (
+WITH peaks AS MATERIALIZED (
+    SELECT p.image_key, p.has_peak, p.strength FROM _actdb_store.unit_peaks(unit, pole, scan) p
+), exceptions AS MATERIALIZED (
+    FROM _actdb_store.group_exceptions(groups, _actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.find_unit(unit, scan).layer_id)
+), named AS (
+    SELECT g.place, g.label, g.is_rest, (SELECT count(*) FROM peaks) - coalesce(e.unknown, 0) AS checked_images, coalesce(e.present, 0) AS present
+    FROM _actdb_store.named_groups(groups, _actdb_store.find_unit(unit, scan).dataset_id) g
+    LEFT JOIN (SELECT place, count(is_present) AS present, count(*) - present AS unknown FROM exceptions GROUP BY place) e USING (place)
+), cutoff AS (
+    -- Each group's top images are at least as strong as the top ones of which everything is known.
+    SELECT if(count(*) = min(list_max(k)), min(strength), '-infinity') AS strength
+    FROM (
+        SELECT strength FROM peaks ANTI JOIN (FROM exceptions WHERE is_present IS NULL) USING (image_key)
+        WHERE has_peak ORDER BY strength DESC LIMIT greatest(list_max(k), 0)
+    )
+), ranked AS (
     SELECT
-        m.place, m.is_member,
-        if(p.has_peak, row_number() OVER (PARTITION BY m.place ORDER BY p.has_peak DESC, p.strength DESC, i.file_name), NULL) AS rank
-    FROM _actdb_store.unit_peaks(unit, pole, scan) p
-    JOIN _actdb_store.images i USING (image_key)
-    JOIN _actdb_store.group_members(groups, _actdb_store.find_unit(unit, scan).dataset_id) m USING (image_key)
+        g.place, coalesce(e.is_present, false) <> g.is_rest AS is_member,
+        row_number() OVER (PARTITION BY g.place ORDER BY p.strength DESC, p.file_name) AS rank
+    FROM (FROM peaks JOIN _actdb_store.images USING (image_key) WHERE has_peak AND strength >= (FROM cutoff)) p
+    CROSS JOIN named g LEFT JOIN exceptions e USING (place, image_key)
+    WHERE e.place IS NULL OR e.is_present
 ), counted AS (
     SELECT
-        g.place, g.label, sizes.size,
-        count(*) FILTER (r.rank <= sizes.size AND r.is_member) AS images, count(*) FILTER (r.rank <= sizes.size) AS top_images,
-        avg(r.is_member::INTEGER) AS base_rate, count(r.place) AS checked_images
-    FROM _actdb_store.named_groups(groups, _actdb_store.find_unit(unit, scan).dataset_id) g
-    CROSS JOIN (SELECT DISTINCT unnest(k) AS size) sizes
-    LEFT JOIN ranked r ON r.place = g.place
-    GROUP BY g.place, g.label, sizes.size
+        g.place, g.label, sizes.size, g.checked_images,
+        if(g.is_rest, g.checked_images - g.present, g.present) / nullif(g.checked_images, 0) AS base_rate,
+        count(*) FILTER (r.rank <= sizes.size AND r.is_member) AS images, count(*) FILTER (r.rank <= sizes.size) AS top_images
+    FROM named g CROSS JOIN (SELECT DISTINCT unnest(k) AS size) sizes LEFT JOIN ranked r ON r.place = g.place
+    GROUP BY ALL
 )
 SELECT
     u.scan, u.layer, u.channel, lower(pole) AS pole, c.size AS k, c.label, c.images / nullif(c.top_images, 0) AS share,

@@ -12,9 +12,9 @@
 WITH known AS (
     -- 1 for the first group alone, 2 for the second alone, 0 for neither.
     SELECT m.image_key, sum(m.place * m.is_member::INTEGER)::TINYINT AS kind
-    FROM _actdb_store.group_members([first_group, second_group], _actdb_store.find_layer(layer, scan).dataset_id) m
-    WHERE m.place <= 2
-        AND m.image_key IN (SELECT h.image_key FROM _actdb_store.layer_images h WHERE h.layer_id = _actdb_store.find_layer(layer, scan).layer_id)
+    FROM _actdb_store.group_members(
+        [first_group, second_group], _actdb_store.find_layer(layer, scan).dataset_id, _actdb_store.find_layer(layer, scan).layer_id
+    ) m
     GROUP BY m.image_key
     HAVING count(*) = 2 AND kind < 3
 ), counts AS (

@@ -10,10 +10,21 @@
 -- @param containing VARCHAR[] = []: keep images with any of these categories
 -- @param excluding VARCHAR[] = []: drop images with any of these categories
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH ranked AS (FROM _actdb_store.ranking(unit, NULL, pole, containing, excluding, scan, peaks_only := false)), wanted AS (
+WITH sorted AS MATERIALIZED (
+    SELECT p.*, rank() OVER by_strength AS first_of_tie, row_number() OVER by_strength AS place
+    FROM _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) p
+    WINDOW by_strength AS (ORDER BY p.strength DESC)
+), wanted AS MATERIALIZED (
     SELECT q.quantile, (1 - q.quantile) * (n.images - 1) AS place, unnest(range(least(k, n.images))) + 1
         + greatest(least(round((1 - q.quantile) * (n.images - 1))::BIGINT - (k - 1) // 2, n.images - k), 0) AS rank
-    FROM (SELECT DISTINCT unnest(quantiles) AS quantile) q, (SELECT count(*) AS images FROM ranked) n
+    FROM (SELECT DISTINCT unnest(quantiles) AS quantile) q, (SELECT count(*) AS images FROM sorted) n
+), near AS MATERIALIZED (
+    FROM sorted WHERE place IN (SELECT unnest([rank, floor(place)::BIGINT + 1, ceil(place)::BIGINT + 1]) FROM wanted)
+), named AS (
+    -- Only the ties that a sample touches need their file names.
+    SELECT s.*, i.file_name, s.first_of_tie - 1 + row_number() OVER (PARTITION BY s.first_of_tie ORDER BY i.file_name) AS rank
+    FROM (FROM sorted SEMI JOIN near USING (first_of_tie)) s JOIN _actdb_store.images i USING (image_key)
+    QUALIFY rank IN (SELECT rank FROM wanted)
 )
 SELECT w.quantile, r.*, (before.value + (w.place - floor(w.place)) * (after.value - before.value))::FLOAT AS quantile_value
 FROM range(
@@ -22,7 +33,7 @@ FROM range(
         'quantiles is a list of 1 to 1,000 numbers, each from 0 to 1.'
     )
 ) checked, wanted w
-JOIN ranked r ON r.rank = w.rank
-JOIN ranked before ON before.rank = floor(w.place)::BIGINT + 1
-JOIN ranked after ON after.rank = ceil(w.place)::BIGINT + 1
+JOIN _actdb_store.described_peaks('named', pole) r ON r.rank = w.rank
+JOIN near before ON before.place = floor(w.place)::BIGINT + 1
+JOIN near after ON after.place = ceil(w.place)::BIGINT + 1
 ORDER BY w.quantile DESC, r.rank

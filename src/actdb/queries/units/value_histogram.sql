@@ -10,10 +10,15 @@
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH peaks AS (SELECT p.image_key, p.value::DOUBLE AS value FROM _actdb_store.unit_peaks(unit, pole, scan) p), axis AS (
     SELECT min(value) AS low, coalesce(nullif(max(value), low), low + 1) AS high FROM peaks
-), members AS (
-    SELECT m.place, m.image_key FROM _actdb_store.group_members(groups, _actdb_store.find_unit(unit, scan).dataset_id) m WHERE m.is_member
+), members AS MATERIALIZED (
+    -- An image with no row here is in none of the groups. One that may be in a group has a NULL place.
+    SELECT if(e.is_present, e.place, NULL) AS place, e.image_key
+    FROM _actdb_store.group_exceptions(groups, _actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.find_unit(unit, scan).layer_id) e
+    WHERE if(e.place <= len(groups), e.is_present, e.is_present IS NULL)
 ), counted AS (
-    SELECT m.place, least(floor((p.value - axis.low) * bins / (axis.high - axis.low)), bins - 1)::BIGINT AS bin, count(*) AS images
+    SELECT
+        if(m.image_key IS NULL, nullif(len(groups), 0) + 1, m.place) AS place,
+        least(floor((p.value - axis.low) * bins / (axis.high - axis.low)), bins - 1)::BIGINT AS bin, count(*) AS images
     FROM axis, peaks p LEFT JOIN members m USING (image_key)
     GROUP BY ALL
 ), labels AS (
