@@ -9,6 +9,7 @@ from labels_support import add_dataset, add_images, add_scan, categories, rows
 from PIL import Image, ImageOps
 from pycocotools import mask as coco_mask
 
+import actdb
 from actdb.errors import UserError
 from actdb.index.labels import describe_labels, drop_label_source, objects_in
 from actdb.index.reading import reading
@@ -207,3 +208,24 @@ def test_one_of_several_datasets_must_be_named(db, tmp_path):
         ingest_labels(labels, db=db)
     ingest_labels(labels, dataset="more", db=db)
     assert rows(db, "SELECT dataset FROM images WHERE categories IS NOT NULL") == [{"dataset": "more"}]
+
+
+def test_a_table_of_many_classes_and_then_lvis_fit_in_little_memory(tmp_path, monkeypatch):
+    """Each image then has a checklist of its own, which must not hold the table's every class."""
+    db, names = tmp_path / "index.duckdb", [f"{number:012}.jpg" for number in range(20_000)]
+    add_dataset(db, tmp_path, dict.fromkeys(names, (40, 30)))
+    (tmp_path / "classes.csv").write_text(
+        "file,label\n" + "".join(f"{name},class{n % 1000}\n" for n, name in enumerate(names))
+    )
+    images = [
+        {"id": n, "file_name": name, "width": 40, "height": 30, "not_exhaustive_category_ids": []}
+        | {"neg_category_ids": [n % 1203, n // 20]}
+        for n, name in enumerate(names)
+    ]
+    categories = [{"id": n, "name": f"thing{n}"} for n in range(1203)]
+    (tmp_path / "lvis.json").write_text(json.dumps({"images": images, "annotations": [], "categories": categories}))
+    monkeypatch.setenv("ACTDB_MEMORY", "200")
+    for file in ("classes.csv", "lvis.json"):
+        actdb.ingest_labels(tmp_path / file, db=db)
+    checked = {row["category"]: row["checked_images"] for row in rows(db, "FROM categories")}
+    assert (checked["class7"], checked["thing7"]) == (20_000, sum(7 in image["neg_category_ids"] for image in images))

@@ -310,3 +310,19 @@ def test_every_query_shows_the_note_and_runs_in_the_shell(world):
 )
 def test_mistakes_are_errors_in_the_shell(world, call, message):
     assert message in shell_error(world.db, f"SELECT count(*) FROM {call}")
+
+
+@pytest.mark.parametrize("pole", ["max", "min"])
+@pytest.mark.parametrize(
+    ("query", "groups"),
+    [
+        ("category_units", {"category": "kite"}),
+        ("category_units", {"category": "dog"}),
+        ("mixed_units", {"first_group": "cat", "second_group": "car/bus"}),
+    ],
+)
+def test_the_best_few_units_are_the_first_of_all(query, groups, pole, world):
+    """With k, most units are ruled out from counts in bins."""
+    everyone = world.ask(query, layer="conv", pole=pole, k=None, **groups)
+    for k in (0, 1, 2, 5, CHANNELS - 1, CHANNELS + 1):
+        assert world.ask(query, layer="conv", pole=pole, k=k, **groups) == everyone[:k]

@@ -69,10 +69,13 @@ def listing(layer: Row, settings: Context) -> str:
     selectivity = "min_selectivity" if pole == "min" else "selectivity"
     column = selectivity if sort == "selectivity" else SORTS[sort][1]
     score, joined, order = f"d.{column}" if column else "NULL", "", "score" if sort == "quiet" else "score DESC"
-    support = "NULL"
+    support, total = "NULL", "count(*) OVER ()"
     if groups:
         query, column, support = RANKINGS[len(groups)]
-        ranking = call(query, name, *groups, k=None, pole=pole, min_images=1, scan=scan).removeprefix("FROM ")
+        # Unless some cards are left out, only those up to this page need a score, which is far quicker.
+        k = settings["page"] * CARDS if settings["show"] == "all" and settings["least"] is None else None
+        total = str(layer["channels"]) if k else total
+        ranking = call(query, name, *groups, k=k, pole=pole, min_images=1, scan=scan).removeprefix("FROM ")
         score, joined, order = f"r.{column}", f"\nJOIN {ranking} r USING (channel)", "score DESC"
     tests = [SHOWN[settings["show"]]] if SHOWN[settings["show"]] else []
     if settings["least"] is not None:
@@ -81,7 +84,7 @@ def listing(layer: Row, settings: Context) -> str:
     where = f"\nWHERE {' AND '.join(map(str, tests))}" if tests else ""
     offset = f" OFFSET {(settings['page'] - 1) * CARDS}" if settings["page"] > 1 else ""
     return (
-        f"SELECT d.*, {score} AS score, {support} AS support, count(*) OVER () AS total\n"
+        f"SELECT d.*, {score} AS score, {support} AS support, {total} AS total\n"
         f"{call('describe_units', name, scan=scan)} d"
         f"{joined}{where}\nORDER BY {order}, channel LIMIT {CARDS}{offset}"
     )

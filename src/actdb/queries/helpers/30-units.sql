@@ -81,6 +81,34 @@ FROM _actdb_store.layer_images h CROSS JOIN range(1, coalesce(len(labels), 0) + 
 LEFT JOIN _actdb_store.group_exceptions(labels, dataset, wanted_layer) e USING (place, image_key)
 WHERE h.layer_id = wanted_layer AND (e.place IS NULL OR e.is_present);
 
+-- The channels of a layer that may be among the k best at putting groups of images above the rest; all, if k is NULL. The
+-- named table gives each image_key its `kind`: 1 or 2 for a group, and 0 for the rest. A unit is as good as its lower AUROC.
+--
+-- Sorting every value is slow. Counting values in bins is quick, and leaves in doubt only the pairs that share a bin.
+CREATE OR REPLACE MACRO _actdb_store.contenders(known, wanted_layer, pole, k) AS TABLE
+WITH _actdb_bins AS (
+    SELECT
+        p.channel, least(greatest(floor((p.strength - s.centre) * 64 / s.spread), -400), 400)::SMALLINT AS bin,
+        count(*) AS images, sum(g.kind & 1) AS firsts, sum(g.kind >> 1) AS seconds, min(p.strength) = max(p.strength) AS is_tie
+    FROM _actdb_store.layer_peaks(wanted_layer, pole) p JOIN query_table(known) g USING (image_key)
+    JOIN _actdb_store.unit_scales(wanted_layer, pole) s USING (channel)
+    WHERE k IS NOT NULL
+    GROUP BY ALL
+), _actdb_bounds AS (
+    SELECT
+        channel, least(sum(firsts * fewest) / nullif(sum(firsts), 0), sum(seconds * fewest) / nullif(sum(seconds), 0)) AS low,
+        least(sum(firsts * most) / nullif(sum(firsts), 0), sum(seconds * most) / nullif(sum(seconds), 0)) AS high
+    FROM (
+        SELECT
+            *, images - firsts - seconds AS rest, sum(rest) OVER (PARTITION BY channel ORDER BY bin) AS up_to,
+            up_to - if(is_tie, rest / 2, rest) AS fewest, up_to - if(is_tie, rest / 2, 0) AS most
+        FROM _actdb_bins
+    )
+    GROUP BY channel
+)
+SELECT u.channel FROM _actdb_store.unit_profiles u LEFT JOIN _actdb_bounds b USING (channel)
+WHERE u.layer_id = wanted_layer AND coalesce(b.high + 1e-6 >= (SELECT min(low) FROM (FROM _actdb_bounds ORDER BY low DESC LIMIT k)), true);
+
 -- From the sum of the ranks, counted from 1 with ties sharing their mean, of the images that have a category.
 CREATE OR REPLACE MACRO _actdb_store.auroc(rank_sum, having_it, lacking_it) AS
     (rank_sum - having_it * (having_it + 1) / 2) / nullif(having_it * lacking_it, 0);

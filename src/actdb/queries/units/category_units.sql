@@ -8,14 +8,16 @@
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param min_images BIGINT = 10: the fewest images, with and without, on which to judge
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH known AS (
-    SELECT m.image_key, m.is_member
+WITH known AS MATERIALIZED (
+    SELECT m.image_key, m.is_member, m.is_member::TINYINT AS kind
     FROM _actdb_store.group_members([category], _actdb_store.find_layer(layer, scan).dataset_id, _actdb_store.find_layer(layer, scan).layer_id) m
 ), counts AS (
     SELECT count(*) FILTER (is_member) AS images_with, count(*) FILTER (NOT is_member) AS images_without FROM known
 ), ranked AS (
     SELECT p.channel, known.is_member, rank() OVER by_strength AS lowest, cume_dist() OVER by_strength AS highest
-    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p JOIN known USING (image_key)
+    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p
+    SEMI JOIN _actdb_store.contenders('known', _actdb_store.find_layer(layer, scan).layer_id, pole, k) c USING (channel)
+    JOIN known USING (image_key)
     WINDOW by_strength AS (PARTITION BY p.channel ORDER BY p.strength)
 ), scored AS (
     SELECT r.channel, sum(r.lowest + round(r.highest * (c.images_with + c.images_without))) / 2 AS rank_sum

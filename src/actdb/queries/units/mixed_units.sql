@@ -9,7 +9,7 @@
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param min_images BIGINT = 10: the fewest images of each of the three kinds on which to judge
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH known AS (
+WITH known AS MATERIALIZED (
     -- 1 for the first group alone, 2 for the second alone, 0 for neither.
     SELECT m.image_key, sum(m.place * m.is_member::INTEGER)::TINYINT AS kind
     FROM _actdb_store.group_members(
@@ -24,7 +24,9 @@ WITH known AS (
     FROM known
 ), placed AS (
     SELECT p.channel, p.strength, known.kind, rank() OVER by_strength AS lowest, cume_dist() OVER by_strength AS highest
-    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p JOIN known USING (image_key)
+    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p
+    SEMI JOIN _actdb_store.contenders('known', _actdb_store.find_layer(layer, scan).layer_id, pole, k) c USING (channel)
+    JOIN known USING (image_key)
     WINDOW by_strength AS (PARTITION BY p.channel ORDER BY p.strength)
     QUALIFY known.kind > 0
 ), beaten AS (
