@@ -223,7 +223,8 @@ def test_a_table_of_many_classes_and_then_lvis_fit_in_little_memory(tmp_path, mo
         for n, name in enumerate(names)
     ]
     categories = [{"id": n, "name": f"thing{n}"} for n in range(1203)]
-    (tmp_path / "lvis.json").write_text(json.dumps({"images": images, "annotations": [], "categories": categories}))
+    boxes = [{"id": 1, "image_id": 1, "category_id": 9, "bbox": [1, 1, 5, 5]}]
+    (tmp_path / "lvis.json").write_text(json.dumps({"images": images, "annotations": boxes, "categories": categories}))
     monkeypatch.setenv("ACTDB_MEMORY", "200")
     for file in ("classes.csv", "lvis.json"):
         actdb.ingest_labels(tmp_path / file, db=db)

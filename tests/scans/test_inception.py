@@ -154,7 +154,9 @@ def test_default_weights_are_downloaded_once_and_checked(weights, small_photos, 
             actdb.ingest_images(small_photos, db=db)
         assert not list((tmp_path / "cache").iterdir())
         sha256 = hashlib.sha256(served.read_bytes()).hexdigest()
-        monkeypatch.setattr(identity, "INCEPTION5H", downloads.Download(downloads.INCEPTION5H.url, sha256, "--weights"))
+        published = downloads.Download(downloads.INCEPTION5H.url, sha256, "--weights")
+        monkeypatch.setattr(identity, "INCEPTION5H", published)
+        monkeypatch.setattr("actdb.ingest.models.model.INCEPTION5H", published)
         actdb.ingest_images(small_photos, db=db)
     finally:
         server.shutdown()

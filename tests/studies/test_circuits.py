@@ -13,7 +13,7 @@ from torch.nn import functional
 
 import actdb
 from actdb import UserError
-from actdb.ingest import attributing
+from actdb.ingest import attributor
 from actdb.ingest.parts import Parts
 from actdb.studies.shapes import draw_shape
 
@@ -317,7 +317,7 @@ def test_attributions_resume_follow_the_scan_and_refuse_changed_files(bare, weig
     late.rename(photos[0])
     actdb.ingest_images(folder, model=LUCENT, weights=weights, db=db)
     with monkeypatch.context() as patch:  # As if the pictures were now decoded otherwise.
-        patch.setattr(attributing, "read_picture", lambda *a, read=attributing.read_picture, **k: read(*a, **k) // 2)
+        patch.setattr(attributor, "read_picture", lambda *a, read=attributor.read_picture, **k: read(*a, **k) // 2)
         assert "not the stored" in actdb.ingest_attributions(units, db=db).left_out[photos[0].name]
     assert set(actdb.ingest_attributions(units, db=db).added.values()) == {2}
     assert worst_sum(db) == (len(UNITS) * 17 * 2, pytest.approx(0, abs=0.01))

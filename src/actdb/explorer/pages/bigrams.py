@@ -97,6 +97,8 @@ def breakdown(connection: Connection, args: Args, run: str, neuron: int) -> Cont
         if not readings.required():
             return {"readings": readings}
         is_pair = readings.rows[0]["second"] is not None
+        if not is_pair and readings.rows[0]["is_exact"]:  # A word typed here is a word, and so has a space before it.
+            typed = [readings.rows[0]["first"]]
     common = {"neuron": neuron, "run": run}
     as_typed = common | ({"exact": True} if exact else {})
     if is_pair:

@@ -9,4 +9,4 @@ SELECT
     _actdb_store.find_run(run).name AS run, s.first_id, s.second_id, s."first", s."second", s.is_as_typed AS is_exact, s.name,
     s.second_id IS NOT NULL AND s.likelihood IS NOT NULL AS is_expected
 FROM range(_actdb_store.check_run(run)) checked, _actdb_store.spellings(phrase, NULL, 2, false, _actdb_store.find_run(run)) s
-ORDER BY s.rank
+ORDER BY s.second_id IS NULL DESC, s.is_spaced DESC, s.rank
