@@ -17,8 +17,10 @@ CREATE OR REPLACE MACRO _actdb_store.check_wired(unit, scan) AS CASE
         THEN error(concat('''', unit, ''' is not a unit. Write LAYER:CHANNEL, such as mixed4e:55.'))
     ELSE error(coalesce(
         'Unknown channel in ' || unit || '. That layer has channels 0 to ' || _actdb_store.wired_layer(unit).channels - 1 || '.',
-        'Unknown layer in ' || unit || '. Nearest: '
-            || _actdb_store.nearest(_actdb_store.layer_part(unit), map_keys(_actdb_store.wired_layers())) || '.'
+        'Unknown layer in ' || unit || '. Nearest: ' || list_aggregate(list_sort(list_distinct([
+            _actdb_store.wired_layers()[spelling].layer
+            FOR spelling IN string_split(_actdb_store.nearest(_actdb_store.layer_part(unit), map_keys(_actdb_store.wired_layers())), ', ')
+        ])), 'string_agg', ', ') || '.'
     ))
 END;
 
