@@ -16,6 +16,7 @@ from .ingest.bigrams.runs import ingest_bigrams as ingest_bigrams
 from .ingest.bigrams.settings import BigramSettings as BigramSettings
 from .ingest.images import ingest_images as ingest_images
 from .ingest.labels import ingest_labels as ingest_labels
+from .ingest.labels.records import LabelOptions as LabelOptions
 from .ingest.models.listing import list_layers as list_layers
 from .ingest.verification import verify as verify
 from .ingest.weights import ingest_weights as ingest_weights

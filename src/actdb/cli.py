@@ -1,5 +1,6 @@
 """The `actdb` command. Each module of `commands` adds its own commands to the app."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -44,6 +45,8 @@ def main() -> None:
     # Our progress and errors speak for the model libraries, and none of them reports on its use.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows would give a pipe or a file its old code page.
     load_commands(*sys.argv[1:2])
     try:
         app(prog_name="actdb")

@@ -6,8 +6,12 @@ import struct
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from threading import Lock
+from typing import TYPE_CHECKING
 
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
+
+if TYPE_CHECKING:
+    from zipfile import ZipInfo
 
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"]
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
@@ -18,6 +22,9 @@ LARGE_PIXELS = 40_000_000
 ORIENTATION_TAG = 0x0112
 BACKDROP = "white"
 MAX_METADATA_BYTES = 256_000_000
+FULL_RANGE = 0  # In place of the value that is white: 65,535 for whole numbers, and 1 for floating point.
+DIM_SHARE = 1 / 4  # A deep picture that stays under this may well have 14 bits or fewer.
+UTF_8_NAME = 0x800
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -42,6 +49,18 @@ class Unreadable(Exception):
     """Why a file is no use as a picture."""
 
 
+class UnknownRange(Exception):
+    """A deep picture uses little of its range. The argument is its highest value."""
+
+
+def member_name(member: ZipInfo) -> str:
+    """`zip -r` and a Mac write UTF-8 names without marking them, which zipfile then takes for an old DOS code page."""
+    if not member.flag_bits & UTF_8_NAME:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
+
+
 class PictureFiles:
     """The files under a folder, or in a zip. Threads may share it."""
 
@@ -54,10 +73,12 @@ class PictureFiles:
 
             with suppress(BadZipFile):  # An index may name any file. No picture is then found under it.
                 self.archive = ZipFile(root)
+                members = self.archive.infolist()
+                self.members = {name: each for each in members for name in (each.filename, member_name(each))}
 
     def read(self, file_name: str) -> bytes:
         path = self.root / file_name
-        size = self.archive.getinfo(file_name).file_size if self.archive else path.stat().st_size
+        size = self.members[file_name].file_size if self.archive else path.stat().st_size
         if size > MAX_FILE_BYTES:
             raise Unreadable(f"the file is larger than the limit of {MAX_FILE_BYTES:,} bytes")
         if self.archive is None:
@@ -66,7 +87,7 @@ class PictureFiles:
             return path.read_bytes()
         try:
             with self.turn:
-                return self.archive.read(file_name)
+                return self.archive.read(self.members[file_name].filename)
         except Exception as error:  # Each of zip's compression methods fails in its own way.
             raise Unreadable(f"the zip is damaged or locked here: {error}") from error
 
@@ -105,15 +126,18 @@ def memory_turn(picture: Image.Image) -> AbstractContextManager[object]:
     return decoding_large if picture.width * picture.height > LARGE_PIXELS else nullcontext()
 
 
-def upright_rgb(picture: Image.Image) -> tuple[Image.Image, int]:
-    """The first frame as people see it, and the EXIF orientation that it was stored in."""
+def upright_rgb(picture: Image.Image, white: float | None = FULL_RANGE) -> tuple[Image.Image, int]:
+    """The first frame as people see it, and the EXIF orientation that it was stored in.
+
+    `white` is for greys of more than 8 bits. With None, one that looks dim at its full range raises UnknownRange.
+    """
     try:
         orientation = stored_orientation(picture)  # Before loading, which turns a TIFF and forgets this.
         picture.load()
         # Pillow's exif_transpose also rewrites the other tags, and fails on odd ones.
         is_turned = orientation in UPRIGHT and picture.format != "TIFF"
-        return as_rgb(picture.transpose(UPRIGHT[orientation]) if is_turned else picture), orientation
-    except MemoryError, Unreadable:
+        return as_rgb(picture.transpose(UPRIGHT[orientation]) if is_turned else picture, white), orientation
+    except MemoryError, Unreadable, UnknownRange:
         raise
     except Exception as error:  # Each decoder fails in its own way.
         raise Unreadable(f"it is damaged: {error}") from error
@@ -128,22 +152,24 @@ def stored_orientation(picture: Image.Image) -> int:
     return int(orientation) if orientation is not None and orientation in range(1, 9) else 1
 
 
-def as_rgb(picture: Image.Image) -> Image.Image:
+def as_rgb(picture: Image.Image, white: float | None) -> Image.Image:
     if picture.mode.startswith("I") or picture.mode == "F":
-        picture = as_8_bit(picture)
+        picture = as_8_bit(picture, white)
     if picture.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", picture.size, BACKDROP), picture.convert("RGBA")).convert("RGB")
     return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
-def as_8_bit(picture: Image.Image) -> Image.Image:
+def as_8_bit(picture: Image.Image, white: float | None) -> Image.Image:
     """Scale deep greys, which Pillow's convert would clip."""
     import numpy as np
 
     values = np.asarray(picture)
-    white = 1.0 if picture.mode == "F" else 65535.0
+    if white is None and picture.mode != "F" and values.min() >= 0 and 0 < values.max() < DIM_SHARE * 65535:
+        raise UnknownRange(int(values.max()))
+    white = white or (1.0 if picture.mode == "F" else 65535.0)
     if not (values.min() >= 0 and values.max() <= white):
-        raise Unreadable(f"its values lie outside 0 to {white:g}, so which is white is unknown")
+        raise Unreadable(f"its values lie outside 0 to {white:g}, so which is white is unknown; --white says")
     grey = np.rint(np.multiply(values, 255 / white, dtype=np.float32)).astype(np.uint8)
     if "transparency" in picture.info:
         grey[values == picture.info["transparency"]] = 255

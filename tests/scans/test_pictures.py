@@ -62,7 +62,7 @@ def test_all_eight_orientations_in_every_lossless_format_give_equal_rows(tmp_pat
 
 def test_every_shared_picture_loads_as_it_looks(shared, tmp_path):
     db, folder = tmp_path / "index.duckdb", shared / "files" / "images"
-    summary = tiny.scan(folder, db)
+    summary = tiny.scan(folder, db, white=65535)
     assert (summary.images, summary.skipped) == (len(list(folder.iterdir())) - 1, 0)
     previews = "SELECT file_name, jpeg FROM images JOIN _actdb_store.previews USING (image_key)"
     for row in rows(db, previews):

@@ -37,6 +37,14 @@ OwnFiles = Annotated[
     list[Path] | None,
     typer.Option("--file", metavar="PATH", help="A file or folder of yours that the SQL may read. May be repeated."),
 ]
+FileColumn = Annotated[str | None, typer.Option(metavar="NAME", help="In a table of labels, the column of files.")]
+LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="In a table of labels, the column to read.")]
+LabelSeparator = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="What parts the labels in one cell, such as ' ', or none.")
+]
+ClassDepth = Annotated[
+    int | None, typer.Option(metavar="N", help="With subfolders for labels, which folder is the class, from 1.")
+]
 Download = Annotated[
     bool, typer.Option("--download", help="Fetch a model that the index names and this machine lacks.")
 ]

@@ -7,7 +7,20 @@ from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Cluster, Db, Device, Weights, Yes, agrees, app, ingest_app
+from actdb.commands.app import (
+    ClassDepth,
+    Cluster,
+    Db,
+    Device,
+    FileColumn,
+    LabelColumn,
+    LabelSeparator,
+    Weights,
+    Yes,
+    agrees,
+    app,
+    ingest_app,
+)
 from actdb.errors import Unconfirmed
 
 MODEL_HELP = "inceptionv1, inceptionv1-lucent, timm/NAME, a Hugging Face name, a folder, or package.module:factory."
@@ -16,9 +29,13 @@ MODEL_HELP = "inceptionv1, inceptionv1-lucent, timm/NAME, a Hugging Face name, a
 @ingest_app.command("images")
 def ingest_images(
     pictures: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A folder, a .zip, or a .txt with a file on each line.")
+        Path, typer.Argument(metavar="DIR", help="A folder, a .zip, a picture, or a .txt with a file on each line.")
     ],
     labels: Annotated[Path | None, typer.Option(metavar="PATH", help="Labels, as for `actdb ingest labels`.")] = None,
+    file_column: FileColumn = None,
+    label_column: LabelColumn = None,
+    label_separator: LabelSeparator = None,
+    class_depth: ClassDepth = None,
     model: Annotated[str, typer.Option(help=MODEL_HELP)] = "inceptionv1",
     weights: Weights = None,
     layer: Annotated[
@@ -31,6 +48,9 @@ def ingest_images(
         typer.Option(
             help="Keep a small copy of each picture in the index. Default: as the dataset did last, or else yes."
         ),
+    ] = None,
+    white: Annotated[
+        float | None, typer.Option(metavar="VALUE", help="White in greys of more than 8 bits, such as 4095 for 12.")
     ] = None,
     probe: Annotated[bool, typer.Option("--probe", help="A probe set, which queries take only by name.")] = False,
     prune: Annotated[
@@ -55,12 +75,14 @@ def ingest_images(
         actdb.ingest_images,
         pictures,
         labels=labels,
+        label_options=actdb.LabelOptions(file_column, label_column, label_separator, class_depth),
         model=model,
         weights=weights,
         layers=layer or (),
         dataset=dataset,
         scan=scan,
         previews=previews,
+        white=white,
         probe=probe,
         prune=prune,
         device=device,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Db, ingest_app
+from actdb.commands.app import ClassDepth, Db, FileColumn, LabelColumn, LabelSeparator, ingest_app
 
 
 @ingest_app.command()
@@ -20,6 +20,10 @@ def labels(
             metavar="NAME", help="Call the labels this, replacing a source so called. Default: the file's name."
         ),
     ] = None,
+    file_column: FileColumn = None,
+    label_column: LabelColumn = None,
+    label_separator: LabelSeparator = None,
+    class_depth: ClassDepth = None,
     db: Db = None,
 ) -> None:
     """Label a dataset's pictures, with no need to scan them again.
@@ -31,6 +35,7 @@ def labels(
       actdb ingest labels instances_val2017.json
       actdb ingest labels pets/ --dataset pets
     """
-    from actdb.ingest.labels import ingest_labels
+    import actdb
 
-    ingest_labels(path, dataset=dataset, source=source, db=db)
+    options = actdb.LabelOptions(file_column, label_column, label_separator, class_depth)
+    actdb.ingest_labels(path, dataset=dataset, source=source, options=options, db=db)

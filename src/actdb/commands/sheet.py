@@ -27,6 +27,7 @@ def sheet(
     title: Annotated[str | None, typer.Option(help="In place of the title made from the query.")] = None,
     row_by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Start a new row when this changes.")] = None,
     per_page: Annotated[int | None, typer.Option(help="Tiles on a page. Default: ten rows of them.")] = None,
+    unique: Annotated[bool, typer.Option("--unique", help="Leave out copies of a picture that is shown.")] = False,
     files: OwnFiles = None,
     db: Db = None,
 ) -> None:
@@ -48,7 +49,7 @@ def sheet(
     index = index_path(db)
     check_output(output, index)
     check_suffix(output)
-    options = SheetOptions(pole, columns, tile, crop, whole, outline, title, row_by, per_page)
+    options = SheetOptions(pole, columns, tile, crop, whole, outline, title, row_by, per_page, unique)
     with reading(index, Confinement(named_files(files or []))) as connection:
         drawn = Sheet(connection, question, typed_pairs(question, pairs or []), options)
         written = write_sheet(drawn, output)

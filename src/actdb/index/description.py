@@ -58,6 +58,8 @@ def describe_dataset(connection: Connection, dataset: dict[str, Any]) -> Section
         "images": f"{current:,}" + (f", and {counted(older, 'older version')} of changed files" if older else ""),
         "labels": "\n".join(describe_labels(connection, dataset["dataset_id"])) or "none",
     }
+    if dataset["white"]:
+        facts["white"] = f"{dataset['white']:g} in greys of more than 8 bits"
     if not dataset["keeps_previews"]:
         facts["previews"] = "not kept for new pictures"
     return f"Dataset {dataset['name']}{' (probe)' * dataset['is_probe']}", facts

@@ -14,7 +14,7 @@ def key_list(keys: Iterable[int]) -> str:
 def images_by_key(connection: Connection, keys: Collection[int]) -> dict[int, dict[str, Any]]:
     found = records(
         connection,
-        f"""SELECT i.image_key, i.file_name, i.sha256, i.width, i.height, d.root, t.categories
+        f"""SELECT i.image_key, i.file_name, i.sha256, i.width, i.height, d.root, d.white, t.categories
         FROM {STORE}.images i JOIN {STORE}.datasets d USING (dataset_id)
         LEFT JOIN {STORE}.image_labels t USING (image_key)
         WHERE i.image_key IN ({key_list(keys)})""",

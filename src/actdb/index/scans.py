@@ -34,7 +34,7 @@ def scans(connection: Connection) -> list[dict[str, Any]]:
     return with_responses(
         records(
             connection,
-            f"""SELECT s.*, d.name AS dataset, d.root, d.is_probe, m.files_fingerprint, m.response
+            f"""SELECT s.*, d.name AS dataset, d.root, d.is_probe, d.white, m.files_fingerprint, m.response
             FROM {STORE}.scans s JOIN {STORE}.datasets d USING (dataset_id)
             LEFT JOIN {STORE}.models m USING (model_fingerprint) ORDER BY scan_id""",
         )
@@ -91,7 +91,7 @@ def preview_count(connection: Connection, dataset: str | None = None) -> int:
 
 
 def scan_counts(connection: Connection, scan: str) -> dict[str, Any]:
-    """How many images a scan has, how many of them have labels, what it skipped, and which have since been damaged."""
+    """How many images a scan has, how many of them have labels, and which are skipped, damaged or copies."""
     return records(
         connection,
         f"""SELECT
@@ -102,7 +102,12 @@ def scan_counts(connection: Connection, scan: str) -> dict[str, Any]:
                 AS first_skipped,
             (SELECT list(file_name || ': ' || reason ORDER BY file_name) FROM (
                 FROM {STORE}.skipped EXCEPT FROM {STORE}.skipped_files
-            ) k WHERE k.scan_id = s.scan_id) AS damaged
+            ) k WHERE k.scan_id = s.scan_id) AS damaged,
+            (SELECT list(names ORDER BY names) FROM (
+                SELECT list(file_name ORDER BY file_name) AS names
+                FROM {STORE}.images JOIN {STORE}.scan_images h USING (image_key) WHERE h.scan_id = s.scan_id
+                GROUP BY sha256 HAVING count(*) > 1
+            )) AS copies
         FROM {STORE}.scans s LEFT JOIN {STORE}.scan_images v ON v.scan_id = s.scan_id
         WHERE s.name = ? GROUP BY s.scan_id""",
         [scan],

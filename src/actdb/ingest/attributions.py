@@ -23,6 +23,7 @@ from actdb.ingest.picture_checks import file_hashes
 from actdb.ingest.runner import Job, Work, run
 from actdb.ingest.weights import inception_of, require_inception
 from actdb.messages import counted, say
+from actdb.pictures import FULL_RANGE
 
 MOST_UNITS = 64
 
@@ -65,7 +66,9 @@ def ingest_attributions(
         parts = Parts(path, f"attributions {chosen['name']} {list(added)}", settings)
         if items:
             model = inception_of(chosen, weights)
-            job = attribution_job(model, root := Path(chosen["root"]), lacking, items, device)
+            job = attribution_job(
+                model, root := Path(chosen["root"]), lacking, items, device, chosen["white"] or FULL_RANGE
+            )
             finished = run(job, parts, scan_executor(cluster, root, [items[0].partition(" ")[2]]))
             added |= publish(path, lacking, finished)
             for part in finished:
@@ -91,11 +94,11 @@ def usable_files(root: Path, lacking: PeaksOfUnits) -> tuple[list[str], dict[str
     return items, left_out
 
 
-def attribution_job(model: Model, root: Path, peaks: PeaksOfUnits, items: list[str], device: str) -> Job:
+def attribution_job(model: Model, root: Path, peaks: PeaksOfUnits, items: list[str], device: str, white: float) -> Job:
     def start() -> Work:
         from actdb.ingest.attributor import Attributor  # With torch.
 
-        return Attributor(model, root, peaks, device)
+        return Attributor(model, root, peaks, device, white)
 
     return Job("Attributing", "images", items, start, FIRST_SHARD, LARGEST_SHARD)
 

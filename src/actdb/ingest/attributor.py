@@ -27,8 +27,10 @@ TOLERANCE = 1e-3  # Of all the shares' sizes together: how far their sum may str
 class Attributor:
     """An item is a picture's SHA-256, a space and its file name."""
 
-    def __init__(self, model: Model, root: Path, peaks: Mapping[Unit, Mapping[str, Peaks]], device: str) -> None:
-        self.peaks, self.files = peaks, PictureFiles(root)
+    def __init__(
+        self, model: Model, root: Path, peaks: Mapping[Unit, Mapping[str, Peaks]], device: str, white: float
+    ) -> None:
+        self.peaks, self.files, self.white = peaks, PictureFiles(root), white
         found = convolutions(model)
         self.makers = {unit: maker_of(unit, found) for unit in peaks}
         self.modules = sorted({convolution.module for convolution, _ in self.makers.values()})
@@ -58,7 +60,7 @@ class Attributor:
             sha256, _, file_name = item.partition(" ")
             row: dict[str, Any] = {"file_name": file_name, "shares": {}}
             rows.append(row)
-            pixels = read_picture(self.files, self.engine.preprocessing, row, previews=False)
+            pixels = read_picture(self.files, self.engine.preprocessing, row, previews=False, white=self.white)
             if pixels is not None and row["sha256"] != sha256:
                 row["problem"] = "it has changed since the scan"
             elif pixels is not None:

@@ -22,7 +22,7 @@ from actdb.index.summaries import rebuild_summaries
 from actdb.index.writing import writing
 from actdb.ingest.cluster import executor
 from actdb.ingest.known_models import recognise
-from actdb.ingest.labels import labels_are_current, publish_labels, read_labels
+from actdb.ingest.labels import LabelOptions, labels_are_current, publish_labels, read_labels
 from actdb.ingest.listing import Pictures, list_pictures
 from actdb.ingest.models.engines import library_versions
 from actdb.ingest.models.identity import identify
@@ -50,6 +50,7 @@ def ingest_images(
     pictures: Pictures,
     *,
     labels: str | os.PathLike[str] | None = None,
+    label_options: LabelOptions | None = None,
     model: Any = "inceptionv1",
     weights: str | os.PathLike[str] | None = None,
     layers: Sequence[str] | str = (),
@@ -57,6 +58,7 @@ def ingest_images(
     dataset: str | None = None,
     scan: str | None = None,
     previews: bool | None = None,
+    white: float | None = None,
     probe: bool = False,
     prune: bool = False,
     yes: bool = False,
@@ -70,6 +72,9 @@ def ingest_images(
     """
     path = index_path(db)
     labels_path = Path(labels).expanduser() if labels else None
+    options = label_options or LabelOptions()
+    if options != LabelOptions() and not labels_path:
+        raise UserError("The options for reading labels need --labels.")
     with exclusive(path):
         listing = list_pictures(pictures)
         layer_names = [layers] if isinstance(layers, str) else list(map(str, layers))
@@ -77,22 +82,29 @@ def ingest_images(
         with reading(path) if path.exists() else nullcontext() as connection:
             model_fingerprint, known, adopts = recognise(connection, identified, listing.root)
             request = Request(
-                listing, known, model_fingerprint, layer_names, dataset, scan, previews, probe, prune, adopts
+                listing, known, model_fingerprint, layer_names, dataset, scan, previews, probe, prune, adopts, white
             )
             plan = plan_scan(connection, request)
             if plan.loss and not yes:
                 raise Unconfirmed(plan.loss)
             known_id = None if plan.pending or plan.change.new_names else plan.dataset_id
-            if labels_path and connection and known_id and labels_are_current(connection, known_id, labels_path):
+            if (
+                labels_path
+                and connection
+                and known_id
+                and labels_are_current(connection, known_id, labels_path, options)
+            ):
                 labels_path = None
-        new_labels = read_labels(labels_path, list(listing.stamps), listing.root, path) if labels_path else None
+        new_labels = (
+            read_labels(labels_path, list(listing.stamps), listing.root, path, options) if labels_path else None
+        )
 
-        previews = plan.change.dataset["keeps_previews"]
-        settings = ScanSettings(known, plan.layers, listing.root, bool(previews), device)
+        previews, white = plan.change.dataset["keeps_previews"], plan.change.dataset["white"]
+        settings = ScanSettings(known, plan.layers, listing.root, bool(previews), device, white)
         # Until a scan is published, the index cannot tell the user's code from another version of it.
         computes = [f"{value:.3g}" for values in (identified.response or {}).values() for value in values]
         made_by = [known.files_fingerprint, computes, library_versions(known)]
-        parts = Parts(path, f"scan {plan.change.scan['name']}", [*made_by, plan.layers, previews])
+        parts = Parts(path, f"scan {plan.change.scan['name']}", [*made_by, plan.layers, previews, white])
         items = [scan_item(name, listing.stamps[name]) for name in plan.pending]
         job = Job("Scanning", "images", items, partial(Scanner, settings), FIRST_SHARD, LARGEST_SHARD)
         finished = run(job, parts, scan_executor(cluster, listing.root, plan.pending))
@@ -144,6 +156,11 @@ def report(path: Path, request: Request, plan: Plan, notes: list[str]) -> ScanSu
         )
     if renamed := plan.change.new_names:
         notes.append(f"Found {counted(len(renamed), 'image')} under a new name, such as {min(renamed.values())}.")
+    if copies := counts["copies"]:
+        notes.append(
+            f"Found {counted(sum(map(len, copies)) - len(copies), 'copy', 'copies')} of other pictures, such as "
+            f"{copies[0][1]} of {copies[0][0]}. Each is ranked; a sheet shows a picture once with --unique."
+        )
     if request.listing.passed_over:
         notes.append(request.listing.passed_over_text())
     if gone := plan.change.remove:

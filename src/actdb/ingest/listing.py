@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from actdb.errors import UserError
 from actdb.messages import counted
-from actdb.pictures import SUFFIXES
+from actdb.pictures import SUFFIXES, member_name
 
 MAX_PICTURES = 20_000_000
 MAX_LIST_BYTES = 4_000_000_000
@@ -57,8 +57,12 @@ def list_pictures(pictures: Pictures) -> Listing:
             listing = list_files(read_list(path), path)
         elif path.suffix.lower() == ".zip":
             listing = list_zip(path)
+        elif path.suffix.lower() in SUFFIXES:
+            listing = list_files([path], None)
         else:
-            raise UserError(f"{path.name} is not a folder, a .zip, or a .txt that lists pictures. Pass one of those.")
+            raise UserError(
+                f"{path.name} is not a picture, a folder, a .zip, or a .txt that lists pictures. Pass one of those."
+            )
     if not listing.stamps:
         passed_over = f" {listing.passed_over_text()}" if listing.passed_over else ""
         raise UserError(f"{listing.location} has no JPEG, PNG, WebP, AVIF, TIFF, BMP or GIF file.{passed_over}")
@@ -105,7 +109,9 @@ def list_zip(path: Path) -> Listing:
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():
                 if not member.is_dir() and not any(map(is_hidden, PurePosixPath(member.filename).parts)):
-                    listing.add(member.filename, f"{member.file_size}:{member.CRC}:{member.date_time}".replace(" ", ""))
+                    listing.add(
+                        member_name(member), f"{member.file_size}:{member.CRC}:{member.date_time}".replace(" ", "")
+                    )
     except zipfile.BadZipFile:
         raise UserError(f"{path} is not a whole zip file. If it was a download, fetch it again.") from None
     return listing

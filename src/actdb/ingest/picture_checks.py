@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from actdb.ingest.devices import cores
-from actdb.pictures import PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
+from actdb.pictures import FULL_RANGE, PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
 
 FILES_AT_ONCE = 100
 
@@ -16,10 +16,10 @@ def file_hashes(root: Path, names: Collection[str]) -> dict[str, str | None]:
     return examine(root, names, lambda contents: hashlib.sha256(contents).hexdigest())
 
 
-def unreadable(root: Path, names: Collection[str]) -> set[str]:
+def unreadable(root: Path, names: Collection[str], white: float | None) -> set[str]:
     def decode(contents: bytes) -> bool:
         with open_picture(contents) as picture, memory_turn(picture):
-            return bool(upright_rgb(picture))
+            return bool(upright_rgb(picture, white or FULL_RANGE))
 
     return {name for name, is_read in examine(root, names, decode).items() if not is_read}
 

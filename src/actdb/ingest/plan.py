@@ -1,5 +1,6 @@
 """Comparing a folder with the index: which dataset and scan it is, and what is left to do."""
 
+import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ class Request:
     probe: bool
     prune: bool
     adopts: tuple[str, ...]
+    white: float | None  # None for the dataset's own.
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def plan_scan(connection: Connection | None, request: Request) -> Plan:
     held = stored.stored_scan(connection, scan["scan_id"]) if connection and scan else stored.StoredScan()
     layers = wanted_layers(request, list(held.layers))
 
-    skipped = still_unusable(listing, held.skipped)
+    skipped = still_unusable(listing, held.skipped, row["white"])
     renamed = find_renamed(listing, images, skipped)
     change.new_names = {images[old].image_key: new for old, new in renamed.items()}
     images = {renamed.get(name, name): image for name, image in images.items()}
@@ -81,7 +83,9 @@ def plan_scan(connection: Connection | None, request: Request) -> Plan:
             needed.update(lacking or layers[:1], held.untested)
 
     missing = sorted(in_scan - listing.stamps.keys())
-    damaged = in_scan & (skipped.intersection(touched) | unreadable(listing.root, changed if request.prune else ()))
+    damaged = in_scan & (
+        skipped.intersection(touched) | unreadable(listing.root, changed if request.prune else (), row["white"])
+    )
     change.remove = sorted({*missing, *damaged}) if request.prune else []
     change.no_longer_skipped = sorted(held.skipped.keys() - skipped)
     moved = not dataset or any(dataset[column] != value for column, value in row.items())
@@ -110,7 +114,20 @@ def dataset_row(request: Request, dataset: dict[str, Any] | None, others: list[d
         "root": str(listing.root),
         "is_probe": request.probe or bool(dataset and dataset["is_probe"]),
         "keeps_previews": previews,
+        "white": white_of(dataset, request.white),
     }
+
+
+def white_of(dataset: dict[str, Any] | None, given: float | None) -> float | None:
+    """All the pictures of a dataset are read one way, or its scans would mix brightnesses."""
+    if given is not None and not 0 < given < math.inf:
+        raise UserError(f"--white must be a number above 0, not {given}.")
+    held = dataset["white"] if dataset else None
+    if dataset and given not in (None, held or 65535):
+        raise UserError(
+            f"The dataset {dataset['name']} was read with white at {held or 65535:g}. Name a new one with --dataset."
+        )
+    return given or held
 
 
 def overlap(one: Path, other: Path) -> bool:
@@ -130,11 +147,11 @@ def scan_and_model_rows(request: Request, name: str) -> tuple[dict[str, Any], di
     return scan | identity, identity | {"files_fingerprint": model.files_fingerprint, "response": model.response}
 
 
-def still_unusable(listing: Listing, skipped: dict[str, tuple[str, str]]) -> set[str]:
+def still_unusable(listing: Listing, skipped: dict[str, tuple[str, str]], white: float | None) -> set[str]:
     """Each skipped file is read again, since the fault may have lain with a disk, a library or an earlier actdb."""
     reasons = {name: reason for name, (stamp, reason) in skipped.items() if listing.stamps.get(name) == stamp}
     by_model = {name for name, reason in reasons.items() if reason.startswith(NOT_FINITE)}
-    return by_model | unreadable(listing.root, reasons.keys() - by_model)
+    return by_model | unreadable(listing.root, reasons.keys() - by_model, white)
 
 
 def find_renamed(listing: Listing, images: dict[str, stored.StoredImage], skipped: set[str]) -> dict[str, str]:

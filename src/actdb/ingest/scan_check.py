@@ -17,7 +17,7 @@ from actdb.ingest.models.layers import Layer, survey
 from actdb.ingest.models.loading import Network, load
 from actdb.ingest.models.model import Model
 from actdb.ingest.models.tap import Tap
-from actdb.pictures import PictureFiles, open_picture, upright_rgb
+from actdb.pictures import FULL_RANGE, PictureFiles, open_picture, upright_rgb
 
 TOLERANCE = 2e-4  # Of the layer's largest value in that image.
 WITNESSES = 4
@@ -58,7 +58,7 @@ def witnesses(connection: Connection, scan: dict[str, Any], roots: list[Path], c
     """Some of a scan's images whose originals are at hand, each with its `contents`, and their stored values."""
     places = [PictureFiles(root) for root in dict.fromkeys(roots)]
     found = (
-        image | {"contents": contents}
+        image | {"contents": contents, "white": scan["white"] or FULL_RANGE}
         for image in sample_images(connection, scan["scan_id"], count)
         if (
             contents := next(
@@ -73,7 +73,7 @@ def witnesses(connection: Connection, scan: dict[str, Any], roots: list[Path], c
 def compare(network: Network, layers: list[Layer], images: Rows, stored: Rows) -> list[str]:
     tap, preprocessing, problems = Tap(network, layers, torch.clone), network.preprocessing, []
     for image in images:
-        picture, _ = upright_rgb(open_picture(image["contents"]))
+        picture, _ = upright_rgb(open_picture(image["contents"]), image["white"])
         with true_float32():
             outputs = tap(torch.tensor(np.asarray(preprocessing.cropped(preprocessing.resized(picture))))[None])
         grids = {

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
+from actdb.errors import UserError
 from actdb.geometry import Preprocessing
 from actdb.index.publish.scan_parts import PICTURES, band_channels, layer_table_name
 from actdb.ingest.devices import cores
@@ -20,7 +21,7 @@ from actdb.ingest.models.engines import library_versions
 from actdb.ingest.models.model import Model
 from actdb.ingest.parts import parquet
 from actdb.ingest.runner import Advance, Tables
-from actdb.pictures import PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
+from actdb.pictures import PictureFiles, UnknownRange, Unreadable, memory_turn, open_picture, upright_rgb
 
 PREVIEW_SIDE = 224  # The least short side of a preview, unless the original's is less.
 PREVIEW_LONGEST = 16_384
@@ -35,6 +36,7 @@ class ScanSettings:
     root: Path
     previews: bool
     device: str
+    white: float | None = None
 
 
 def scan_item(file_name: str, stamp: str) -> str:
@@ -96,18 +98,18 @@ class Scanner:
 
     def read(self, item: str, row: dict[str, Any]) -> np.ndarray | None:
         row["stamp"], _, row["file_name"] = item.partition(" ")
-        return read_picture(self.files, self.engine.preprocessing, row, self.settings.previews)
+        return read_picture(self.files, self.engine.preprocessing, row, self.settings.previews, self.settings.white)
 
 
 def read_picture(
-    files: PictureFiles, preprocessing: Preprocessing, row: dict[str, Any], previews: bool
+    files: PictureFiles, preprocessing: Preprocessing, row: dict[str, Any], previews: bool, white: float | None
 ) -> np.ndarray | None:
     """Fill in a row of PICTURES that has its file name, and return the model's input unless the file is unusable."""
     try:
         contents = files.read(row["file_name"])
         opened = open_picture(contents)
         with memory_turn(opened):
-            picture, row["orientation"] = upright_rgb(opened)
+            picture, row["orientation"] = upright_rgb(opened, white)
             resized = preprocessing.resized(picture)
             if previews:
                 row["preview"] = preview(picture, resized, preprocessing)
@@ -115,6 +117,11 @@ def read_picture(
             row["view_x"], row["view_y"], row["view_width"], row["view_height"] = preprocessing.window(picture.size)
             picture.close()
             opened.close()
+    except UnknownRange as highest:
+        raise UserError(
+            f"{row['file_name']} is stored with 16 bits, but its highest value is {highest}, so it would be nearly "
+            "black. Say which value is white with --white: 4095 for 12 bits, or 65535 if the picture really is dark."
+        ) from None
     except Unreadable as problem:
         row["problem"] = str(problem)
         return None

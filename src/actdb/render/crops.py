@@ -15,7 +15,7 @@ from actdb.index.connection import Connection
 from actdb.index.labels import Object, objects_in
 from actdb.index.places import previews_by_key
 from actdb.messages import counted, say
-from actdb.pictures import PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
+from actdb.pictures import FULL_RANGE, PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
 from actdb.render.lettering import draw_text, shortened, text_width
 from actdb.render.tiles import Tile
 
@@ -110,7 +110,7 @@ def cut_original(files: PictureFiles, tile: Tile, frame: Frame, style: TileStyle
         # A JPEG decodes much faster at a half, a quarter or an eighth of its size, where that is still enough.
         opened.draft(None, (math.ceil(opened.width * frame.scale), math.ceil(opened.height * frame.scale)))
         covers = (0, 0, tile.image["width"], tile.image["height"])
-        return cut(upright_rgb(opened)[0], covers, frame, style.size, style.beyond)
+        return cut(upright_rgb(opened, tile.image["white"] or FULL_RANGE)[0], covers, frame, style.size, style.beyond)
 
 
 def cut(

@@ -37,6 +37,7 @@ class SheetOptions:
     title: str | None = None
     row_by: str | None = None
     per_page: int | None = None
+    unique: bool = False
 
     def __post_init__(self) -> None:
         for name, low, high in (("columns", 1, 200), ("tile", 32, 2048), ("crop", 0.01, 4), ("per_page", 1, MAX_ROWS)):
@@ -62,6 +63,8 @@ class Sheet:
         if options.pole and any(row.get("pole", options.pole) != options.pole for row in self.rows):
             raise UserError(f"These rows are not of the {options.pole} pole. Ask the query for it: pole={options.pole}")
         self.tiles = [] if self.chart else read_tiles(connection, self.rows, options.pole, options.whole)
+        if options.unique and self.tiles:
+            self.drop_copies()
         if options.outline and not have_objects(connection, {tile.image["image_key"] for tile in self.tiles}):
             say("There is nothing to outline: these images have no boxes or masks. COCO or YOLO labels have them.")
         self.per_page = options.per_page or (self.chart.rows_per_page if self.chart else self.columns * 10)
@@ -70,6 +73,15 @@ class Sheet:
         self.units = list(dict.fromkeys(map(self.unit_name, self.rows)))
         self.title = options.title if options.title is not None else self.usual_title(question, params)
         self.subtitle = self.provenance()
+
+    def drop_copies(self) -> None:
+        """A picture may still come once for each unit, pole and row of the sheet."""
+        firsts: dict[tuple[object, ...], Tile] = {}
+        for tile in self.tiles:
+            group = (str(tile.row.get(name)) for name in ("scan", "layer", "channel", "pole", self.row_by or "pole"))
+            firsts.setdefault((tile.image["sha256"], *group), tile)
+        self.tiles = list(firsts.values())
+        self.rows = [tile.row for tile in self.tiles]
 
     def unit_name(self, row: Row) -> str:
         if "layer" not in row or "channel" not in row:

@@ -22,13 +22,14 @@ def page(connection: Connection, args: Args) -> Context:
         return {"redirect": ("home", {})}
     if link := LINK.fullmatch(text):
         return {"redirect": (link[1], dict(parse_qsl(urlsplit(text).query)))}
-    wanted = f"lower({as_sql(text)})"
+    wanted = f"lower(nfc_normalize({as_sql(text)}))"
     found = fetch_all(
         connection,
         layers=LAYERS,
         runs="SELECT run FROM runs ORDER BY is_default DESC, created_at LIMIT 1",
         categories="SELECT dataset, category, images FROM categories WHERE images > 0 ORDER BY images DESC, category",
-        files=f"FROM images WHERE is_current AND contains(lower(file_name), {wanted}) ORDER BY file_name LIMIT {MOST}",
+        files=f"FROM images WHERE is_current AND contains(lower(nfc_normalize(file_name)), {wanted})\n"
+        f"ORDER BY file_name LIMIT {MOST}",
         notes=f"{call('search_notes', text)} LIMIT {MOST}",
     )
     layers, runs = found["layers"].rows, found["runs"].rows

@@ -18,6 +18,7 @@ def format_2(connection: Connection) -> None:
     connection.execute(
         f"""
         ALTER TABLE {STORE}.unit_profiles ADD COLUMN floor_value FLOAT;
+        ALTER TABLE {STORE}.datasets ADD COLUMN white DOUBLE;
         ALTER TABLE {STORE}.layers ADD COLUMN feeds_relu BOOLEAN;
         ALTER TABLE {STORE}.images ADD COLUMN former_name VARCHAR;
         ALTER TABLE {STORE}.runs ADD COLUMN expected_pairs BIGINT;

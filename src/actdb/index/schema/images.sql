@@ -7,7 +7,8 @@ CREATE TABLE _actdb_store.datasets (
     location VARCHAR NOT NULL,  -- the folder, zip or list where the pictures were last seen
     root VARCHAR NOT NULL,      -- the folder or zip that file names are relative to
     is_probe BOOLEAN NOT NULL,
-    keeps_previews BOOLEAN NOT NULL DEFAULT true  -- what an ingest does unless it is told
+    keeps_previews BOOLEAN NOT NULL DEFAULT true,  -- what an ingest does unless it is told
+    white DOUBLE  -- the value that is white in greys of more than 8 bits; NULL for their type's whole range
 );
 
 CREATE TABLE _actdb_store.images (

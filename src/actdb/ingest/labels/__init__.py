@@ -10,10 +10,11 @@ from actdb.index.publish.labels import choose_dataset, current_pictures
 from actdb.index.reading import reading
 from actdb.index.summaries import rebuild_summaries
 from actdb.index.writing import writing
+from actdb.ingest.labels.records import LabelOptions
 from actdb.ingest.labels.sources import Labels, labels_are_current, read_labels
 from actdb.messages import say
 
-__all__ = ["Labels", "ingest_labels", "labels_are_current", "publish_labels", "read_labels"]
+__all__ = ["LabelOptions", "Labels", "ingest_labels", "labels_are_current", "publish_labels", "read_labels"]
 
 
 def ingest_labels(
@@ -21,6 +22,7 @@ def ingest_labels(
     *,
     dataset: str | None = None,
     source: str | None = None,
+    options: LabelOptions | None = None,
     db: str | os.PathLike[str] | None = None,
 ) -> None:
     """Label a dataset that is in the index, replacing whatever the same source said before.
@@ -28,18 +30,18 @@ def ingest_labels(
     `path` is a COCO or LVIS file, a CSV of file and label, a YOLO data.yaml or folder, or the pictures' own folder or
     zip for a class per subfolder. `source` names the labels; by default they are named after the file.
     """
-    index, path = index_path(db), Path(path)
+    index, path, options = index_path(db), Path(path), options or LabelOptions()
     if source is not None and not source.strip():
         raise UserError("--source needs a name.")
     with exclusive(index):
         with reading(index) as connection:
             chosen = choose_dataset(connection, dataset)
             dataset_id = chosen["dataset_id"]
-            if labels_are_current(connection, dataset_id, path, source):
+            if labels_are_current(connection, dataset_id, path, options, source):
                 say(f"Nothing to do: {chosen['name']} already has these labels.")
                 return
             file_names = [picture.file_name for picture in current_pictures(connection, dataset_id)]
-        labels = read_labels(path, file_names, Path(chosen["root"]), index)
+        labels = read_labels(path, file_names, Path(chosen["root"]), index, options)
         with writing(index) as connection:
             report = publish_labels(connection, dataset_id, labels, source)
             rebuild_summaries(connection, dataset_id)

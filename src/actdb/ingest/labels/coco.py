@@ -1,9 +1,10 @@
 """COCO's JSON as its many exporters write it, and LVIS. Read as a stream, once for each of its three lists."""
 
+from cmath import rect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from math import isfinite
+from math import isfinite, radians
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +109,14 @@ class CocoReader:
         crowd = FLAGS.get(id_of(record.get("iscrowd") or 0).lower())
         if crowd is None:
             raise ValueError(f"iscrowd is 0 or 1, not {record['iscrowd']!r}")
-        self.spool.add(entry, Shape(category, box_of(record.get("bbox")), polygons, runs, crowd))
+        box, attributes = box_of(record.get("bbox")), record.get("attributes")
+        [degrees] = numbers([attributes.get("rotation") or 0]) if isinstance(attributes, dict) else [0]
+        if box and degrees % 180:  # CVAT gives the box as it was before it was turned.
+            corners = turned(box, degrees)
+            left, top = min(corners[::2]), min(corners[1::2])
+            box = left, top, round(max(corners[::2]) - left, 6), round(max(corners[1::2]) - top, 6)
+            polygons = polygons or (None if runs else [corners])
+        self.spool.add(entry, Shape(category, box, polygons, runs, crowd))
 
     def category(self, given: Any) -> str:
         name = self.names.get(id_of(given))
@@ -172,6 +180,14 @@ def box_of(given: Any) -> Box | None:
     if not width and not height:
         return None
     return min(x, x + width), min(y, y + height), abs(width), abs(height)  # A box drawn backwards.
+
+
+def turned(box: Box, degrees: float) -> list[float]:
+    """The x and y of each corner, once the box is turned clockwise about its centre."""
+    x, y, width, height = box
+    centre, turn = complex(x + width / 2, y + height / 2), rect(1, radians(degrees))
+    corners = (centre + turn * complex(a * width, b * height) / 2 for a, b in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
+    return [round(part, 6) for corner in corners for part in (corner.real, corner.imag)]
 
 
 def polygons_of(given: Any) -> list[list[float]]:

@@ -15,6 +15,16 @@ Size = tuple[float, float]  # width, height
 INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\ufeff]")
 
 
+@dataclass(frozen=True)
+class LabelOptions:
+    """How to read labels whose layout is ambiguous. Each is the option of `actdb ingest labels` with that name."""
+
+    file_column: str | None = None
+    label_column: str | None = None
+    label_separator: str | None = None
+    class_depth: int | None = None
+
+
 class Runs(NamedTuple):
     """A mask as the places where it starts and stops, counting down each column of its own picture in turn."""
 

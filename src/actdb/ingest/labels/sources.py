@@ -12,10 +12,10 @@ from actdb.errors import UserError, require_extra
 from actdb.index.connection import Connection
 from actdb.index.publish.labels import current_sources, images_stamp
 from actdb.ingest.labels.matching import Matcher
-from actdb.ingest.labels.records import Reading, Spool
+from actdb.ingest.labels.records import LabelOptions, Reading, Spool
 from actdb.ingest.labels.stamps import contents_sha256, files_in, stamp_of
-from actdb.ingest.labels.subfolders import read_subfolders
-from actdb.ingest.labels.table import read_table
+from actdb.ingest.labels.subfolders import SUBFOLDERS, read_subfolders
+from actdb.ingest.labels.table import TABLE, read_table
 from actdb.messages import byte_size, say
 
 MOST_CATEGORIES = 100_000
@@ -37,15 +37,18 @@ class Labels:
     sha256: str
     matcher: Matcher
     index: Path
+    options: LabelOptions
 
     def for_all(self, file_names: Sequence[str]) -> Labels:
         """A scan knows only the files that it found, but pictures whose files are missing must keep their labels."""
         if set(file_names) <= set(self.matcher.file_names):
             return self
-        return read_labels(self.location, file_names, self.matcher.root, self.index)
+        return read_labels(self.location, file_names, self.matcher.root, self.index, self.options)
 
 
-def read_labels(path: Path, file_names: Sequence[str], root: Path, index: Path) -> Labels:
+def read_labels(
+    path: Path, file_names: Sequence[str], root: Path, index: Path, options: LabelOptions | None = None
+) -> Labels:
     """Any fault shows here, before a model runs. `file_names` are relative to the folder or zip `root`."""
     require_extra("ingest", "ijson", "yaml", "pycocotools")
     location = path.expanduser().resolve()
@@ -53,10 +56,13 @@ def read_labels(path: Path, file_names: Sequence[str], root: Path, index: Path) 
         raise UserError(f"There are no labels at {path}. {KINDS}")
     if not file_names:
         raise UserError(f"There are no pictures in {root} to label.")
-    matcher, spool = Matcher(file_names, root.resolve()), Spool(index.parent)
+    matcher, spool, options = Matcher(file_names, root.resolve()), Spool(index.parent), options or LabelOptions()
     started = time.time_ns()
     try:
-        reading = read_folder(location, matcher, spool) if location.is_dir() else read_file(location, matcher, spool)
+        reading = (read_folder if location.is_dir() else read_file)(location, matcher, spool, options)
+        for name, value in vars(options).items():
+            if value is not None and reading.format != (SUBFOLDERS if name == "class_depth" else TABLE):
+                raise UserError(f"they are read as {reading.format}, which takes no --{name.replace('_', '-')}.")
         if len(reading.categories) > MOST_CATEGORIES:
             raise UserError(f"it has {len(reading.categories):,} categories, and the limit is {MOST_CATEGORIES:,}.")
     except UserError as error:
@@ -64,9 +70,9 @@ def read_labels(path: Path, file_names: Sequence[str], root: Path, index: Path) 
     except UnicodeError:
         raise UserError(f"Cannot use {path} as labels: it is not UTF-8 text. Save it as UTF-8.") from None
     reading.notes += matcher.notes + lookalikes(reading.categories)
-    stamp, sha256 = stamp_of(reading.inputs), contents_sha256(reading.inputs)
+    stamp, sha256 = stamp_of(reading.inputs, options), contents_sha256(reading.inputs)
     changed = any(started < file.stat().st_ctime_ns <= time.time_ns() for file in files_in(reading.inputs))
-    return Labels(location, reading, spool, None if changed else stamp, sha256, matcher, index)
+    return Labels(location, reading, spool, None if changed else stamp, sha256, matcher, index, options)
 
 
 def lookalikes(categories: Iterable[str]) -> list[str]:
@@ -82,12 +88,12 @@ def lookalikes(categories: Iterable[str]) -> list[str]:
     return []
 
 
-def read_file(path: Path, matcher: Matcher, spool: Spool) -> Reading:
+def read_file(path: Path, matcher: Matcher, spool: Spool, options: LabelOptions) -> Reading:
     from actdb.ingest.labels.coco import read_coco
     from actdb.ingest.labels.yolo import NAME_LISTS, read_yolo
 
     if path == matcher.root:
-        return read_subfolders(matcher.file_names)
+        return read_subfolders(matcher.file_names, options.class_depth)
     if not path.is_file():
         raise UserError("it is not an ordinary file, and labels are read more than once. Save them to one.")
     suffix, start = path.suffix.lower(), beginning(path)
@@ -102,7 +108,7 @@ def read_file(path: Path, matcher: Matcher, spool: Spool) -> Reading:
     if suffix in (".yaml", ".yml") or path.name.lower() in NAME_LISTS:
         return read_yolo(path, None, matcher, spool)
     if suffix in (".csv", ".tsv", ".txt"):
-        return read_table(path, matcher)
+        return read_table(path, matcher, spool, options)
     if suffix == ".json":
         if path.stat().st_size > SLOW_BYTES:
             say(f"Reading {path.name} ({byte_size(path.stat().st_size)}).")
@@ -110,7 +116,7 @@ def read_file(path: Path, matcher: Matcher, spool: Spool) -> Reading:
     raise UserError(f"its name does not say what kind it is. {KINDS}")
 
 
-def read_folder(folder: Path, matcher: Matcher, spool: Spool) -> Reading:
+def read_folder(folder: Path, matcher: Matcher, spool: Spool, options: LabelOptions) -> Reading:
     from actdb.ingest.labels.yolo import label_files, names_file_in, read_yolo
 
     nearby = [folder] if folder == matcher.root else [folder, *folder.parents[:2]]  # As above train/labels/.
@@ -120,7 +126,7 @@ def read_folder(folder: Path, matcher: Matcher, spool: Spool) -> Reading:
         return read_yolo(names_file, folder, matcher, spool)
     if folder == matcher.root and not (has_text and (folder / "labels").is_dir()):
         try:
-            return read_subfolders(matcher.file_names)
+            return read_subfolders(matcher.file_names, options.class_depth)
         except UserError:
             if not has_text and not holds_voc(folder):
                 raise
@@ -143,13 +149,15 @@ def beginning(path: Path) -> bytes:
         return file.read(4096)
 
 
-def labels_are_current(connection: Connection, dataset_id: int, path: Path, source: str | None = None) -> bool:
+def labels_are_current(
+    connection: Connection, dataset_id: int, path: Path, options: LabelOptions | None = None, source: str | None = None
+) -> bool:
     """Whether these labels were loaded, and neither they nor the dataset's images have changed since."""
     location = str(path.expanduser().resolve())
     return any(
         loaded["location"] == location
         and source in (None, loaded["name"])
         and loaded["images_stamp"] == images_stamp(connection, dataset_id)
-        and loaded["stamp"] == stamp_of(map(Path, loaded["inputs"]))
+        and loaded["stamp"] == stamp_of(map(Path, loaded["inputs"]), options or LabelOptions())
         for loaded in current_sources(connection, dataset_id)
     )

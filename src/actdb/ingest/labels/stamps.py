@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from actdb.files import file_sha256
+from actdb.ingest.labels.records import LabelOptions
 
 
 def text_files(folder: Path) -> Iterator[Path]:
@@ -24,8 +25,8 @@ def files_in(inputs: Iterable[Path]) -> Iterator[Path]:
         yield from filter(Path.is_file, text_files(path) if path.is_dir() else [path])
 
 
-def stamp_of(inputs: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
+def stamp_of(inputs: Iterable[Path], options: LabelOptions) -> str:
+    digest = hashlib.sha256(ascii(options).encode())
     for path in files_in(inputs):
         status = path.stat()
         digest.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\n"))

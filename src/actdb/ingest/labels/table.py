@@ -5,9 +5,17 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from actdb.errors import UserError
+from actdb.errors import UserError, nearest
 from actdb.ingest.labels.matching import Matcher
-from actdb.ingest.labels.records import Entry, Reading, category_name
+from actdb.ingest.labels.records import Entry, LabelOptions, Reading, Shape, Spool, category_name
+from actdb.ingest.labels.table_cells import (
+    BLANKS,
+    doubts_about_commas,
+    names_between,
+    names_in,
+    shapes_in,
+    spaced_lists,
+)
 from actdb.ingest.labels.table_layout import (
     LABEL_COLUMNS,
     PICTURE,
@@ -23,10 +31,20 @@ Found = dict[str, list[str]]  # Files, as the table names them, to categories.
 
 FURTHER_LABELS = re.compile(r"(label|class|category|tag)\d+")
 PRESENCE_COLUMNS = ("(is)?present|presence", "confidence")
-LIST_COLUMNS = {"labels", "labelnames", "classes", "classnames", "categories", "categorynames", "tags", "choices"}
+LIST_COLUMNS = {
+    "labels",
+    "labelnames",
+    "classes",
+    "classnames",
+    "categories",
+    "categorynames",
+    "tags",
+    "choices",
+    "genres",
+}
 PROSE_COLUMNS = {"caption", "captions", "text", "description", "comment", "comments", "note", "notes", "prompt"}
 BOX_COLUMNS = {"xmin", "x1", "bbox"}
-BLANKS = {"", "-", "?", "n/a", "#n/a", "na", "nan", "null"}
+TABLE = "CSV"
 NO_ROWS = "no row of it has both a file and a label."
 FLAG_WORDS = dict.fromkeys(("true", "yes", "y", "x", "✓"), True) | dict.fromkeys(("false", "no", "n"), False)
 
@@ -39,6 +57,7 @@ class Statements:
     is_one_by_one: bool
     present: Found = field(default_factory=dict)
     absent: Found = field(default_factory=dict)
+    shapes: dict[str, list[Shape]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def add(self, file: str, categories: list[str], is_present: bool) -> None:
@@ -46,9 +65,11 @@ class Statements:
         (has if is_present else lacks).extend(categories)
 
 
-def read_table(path: Path, matcher: Matcher) -> Reading:
-    layout = find_layout(path)
-    said = read_statements(path, layout)
+def read_table(path: Path, matcher: Matcher, spool: Spool, options: LabelOptions) -> Reading:
+    if options.label_separator == "":
+        raise UserError("--label-separator needs some text, such as ' ' or ';', or the word none.")
+    layout = find_layout(path, options)
+    said = read_statements(path, layout, options)
     if not said.present:
         raise UserError(NO_ROWS)
     notes = said.notes
@@ -67,25 +88,35 @@ def read_table(path: Path, matcher: Matcher) -> Reading:
     entries: dict[str, Entry] = defaultdict(Entry)
     for name, file_name in found.items():
         entry = entries[file_name]
-        entry.unplaced += tuple(said.present[name])
+        shapes = said.shapes.get(name, [])
+        entry.unplaced += tuple(Counter(said.present[name]) - Counter(shape.category for shape in shapes))
+        for shape in shapes:
+            spool.add(entry, shape)
         if said.is_one_by_one and len({*said.present[name], *said.absent[name]}) < len(categories):
             entry.checked = (*(entry.checked or ()), *said.absent[name])
-    return Reading("CSV", categories, dict(entries), len(files) - len(found) + len(entries), [path], notes)
+    return Reading(TABLE, categories, dict(entries), len(files) - len(found) + len(entries), [path], notes)
 
 
-def read_statements(path: Path, layout: Layout) -> Statements:
-    label_column = named_column(layout.header, LABEL_COLUMNS)
-    if label_column is not None:
-        return read_names(path, layout, label_column)
+def read_statements(path: Path, layout: Layout, options: LabelOptions) -> Statements:
+    if wanted := options.label_column:
+        column = named_column(layout.header, (re.escape(column_key(wanted)),))
+        if column not in layout.other_columns:
+            others = [layout.header[other] for other in layout.other_columns]
+            raise UserError(f"it has no column of labels called {wanted!r}. Nearest: {nearest(wanted, others)}.")
+        return read_names(path, layout, [column], options.label_separator)
+    further = [column for column in layout.other_columns if FURTHER_LABELS.fullmatch(column_key(layout.header[column]))]
+    if (column := named_column(layout.header, LABEL_COLUMNS)) is not None:
+        return read_names(path, layout, list(dict.fromkeys([column, *further])), options.label_separator)
     if flag_columns := find_flag_columns(path, layout):
         return read_flags(path, layout, flag_columns)
     names = [layout.header[column] for column in layout.other_columns]
     if len(names) > 1 or column_key(names[0]) in PROSE_COLUMNS:
         raise UserError(
-            f'no column is called "label", only {", ".join(map(repr, names[:6]))}. If one holds the labels, rename it. '
+            f'no column is called "label", only {", ".join(map(repr, names[:6]))}. If one holds the labels, name it '
+            "with --label-column. "
             "If each is a category, write 1, 0 or nothing under it."
         )
-    return read_names(path, layout, layout.other_columns[0])
+    return read_names(path, layout, layout.other_columns, options.label_separator)
 
 
 def flag_of(cell: str) -> bool | None:
@@ -131,16 +162,16 @@ def read_flags(path: Path, layout: Layout, columns: list[int]) -> Statements:
 
 
 def find_presence_column(path: Path, layout: Layout) -> int | None:
-    """A column whose 0 says that the row's label is absent, as in Open Images."""
+    """A column of 1 for a label that was verified and 0 for one that was ruled out, as in Open Images."""
     column = named_column(layout.header, PRESENCE_COLUMNS)
-    if column is not None and any(flag_of(cells[column]) is False for _, cells in data_rows(path, layout)):
-        return column
-    return None
+    if column is None:
+        return None
+    flags = {flag_of(cells[column]) for _, cells in data_rows(path, layout) if cells[column].lower() not in BLANKS}
+    return column if False in flags or flags == {True} else None
 
 
-def read_names(path: Path, layout: Layout, first_column: int) -> Statements:
-    further = [column for column in layout.other_columns if FURTHER_LABELS.fullmatch(column_key(layout.header[column]))]
-    columns, presence = list(dict.fromkeys([first_column, *further])), find_presence_column(path, layout)
+def read_names(path: Path, layout: Layout, columns: list[int], separator: str | None) -> Statements:
+    presence = find_presence_column(path, layout)
     said = Statements(columns + ([] if presence is None else [presence]), is_one_by_one=presence is not None)
     if any(layout.header):
         said.notes.append(f"The labels are those under {', '.join(repr(layout.header[c]) for c in columns)}.")
@@ -151,34 +182,23 @@ def read_names(path: Path, layout: Layout, first_column: int) -> Statements:
     for line, cells in data_rows(path, layout):
         is_present = True if presence is None else stated_flag(layout, line, cells, presence)
         for column in columns:
-            names = names_in(cells[column], line, holds_lists[column])
+            if separator:
+                names = names_between(cells[column], separator)
+            elif shapes := shapes_in(cells[column], line):
+                names = [shape.category for shape in shapes]
+                said.shapes.setdefault(cells[layout.file_column], []).extend(shapes if is_present else [])
+            else:
+                names = names_in(cells[column], line, holds_lists[column])
             if names is not None and is_present is not None:
                 said.add(cells[layout.file_column], names, is_present)
                 for name in names:
                     first_lines.setdefault(name, line)
-    said.notes += doubts_about_commas(first_lines)
+    if not separator:
+        said.notes += doubts_about_commas(first_lines)
+        if lists := spaced_lists(first_lines, any(holds_lists.values())):
+            said.notes.append(f"Spaces part labels, as in {min(lists)!r}. If they do not, add --label-separator none.")
+            for found in (said.present, said.absent):
+                found |= {
+                    file: [one for name in names for one in lists.get(name, [name])] for file, names in found.items()
+                }
     return said
-
-
-def names_in(cell: str, line: int, holds_lists: bool) -> list[str] | None:
-    """None if the cell says nothing. A comma parts labels only in lists, as one may hold it: "tench, Tinca tinca"."""
-    if re.match(r"""\[?\{\s*("[^"]*"|'[^']*')\s*:""", cell):
-        raise UserError(f"line {line} has JSON for a label. Export the labels as COCO instead.")
-    is_list = re.fullmatch(r"""\[.*\]|\{.*\}|\(['"].*\)""", cell, re.DOTALL)  # As pandas writes one.
-    if is_list:
-        names = [name.strip().strip("'\"") for name in re.findall(r"""\s*'[^']*'|\s*"[^"]*"|[^,]+""", cell[1:-1])]
-    else:
-        names = re.split("[;|,]" if holds_lists else "[;|]", cell)
-    names = [name for name in map(category_name, names) if name.lower() not in BLANKS]
-    return names if names or is_list else None
-
-
-def doubts_about_commas(first_lines: dict[str, int]) -> list[str]:
-    known, doubts = {name.lower() for name in first_lines}, []
-    for name, line in first_lines.items():
-        pieces_known = [piece.strip().lower() in known for piece in name.split(",")] if "," in name else [False]
-        if all(pieces_known):
-            raise UserError(f'line {line}: is {name!r} one label or several? Call the column "labels" to split it.')
-        if any(pieces_known):  # No error, since ImageNet has both "maillot" and "maillot, tank suit".
-            doubts.append(f'{name!r} on line {line} is one label. Call the column "labels" to split it.')
-    return doubts[:1]

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from actdb.errors import UserError
+from actdb.ingest.labels.records import LabelOptions
 
 Row = tuple[int, list[str]]  # A line's number and its cells.
 
@@ -16,12 +17,13 @@ HEADER_WITHIN_ROWS = 50
 SUFFIX = r"\.(jpe?g|png|webp|avif|tiff?|bmp|gif)"
 PICTURE = re.compile(rf"{SUFFIX}$", re.IGNORECASE)
 RUN_ON = re.compile(rf"{SUFFIX}[\s,;|](?!.*{SUFFIX}$)", re.IGNORECASE)
+SPACED = re.compile(rf"(.+?{SUFFIX}) +(\S.*)", re.IGNORECASE)  # A list such as "a.jpg 3".
 # Column names without their case, spaces and punctuation. Of each kind, the earliest pattern that fits is taken.
 FILE_COLUMNS = (
     "(image|img|picture|photo|file|rel|relative)?(file)?paths?",
     "(image|img)?file(name)?s?",
     "(image|img|picture|photo)(name)?s?|fname",
-    "(image|img|picture|photo|file)id",
+    "(image|img|picture|photo|file)(id|index)",
     "name",
     "id",
 )
@@ -58,20 +60,33 @@ def rows_of(path: Path, separator: str, *, strict: bool = True) -> Iterator[Row]
             raise UserError(f"line {line} has a quote out of place or an endless cell ({error}).") from None
 
 
-def find_layout(path: Path) -> Layout:
+def find_layout(path: Path, options: LabelOptions) -> Layout:
     """The header is the first row that names a column of files. Failing that, two columns explain themselves."""
     tops: dict[str, list[Row]] = {}
     for separator in ",;\t|":
         tops[separator] = []
         with suppress(UserError):  # Split the wrong way, a sound file may not be.
             tops[separator].extend(islice(rows_of(path, separator, strict=False), HEADER_WITHIN_ROWS))
-    layouts = [layout for separator, top in tops.items() if (layout := layout_of(separator, top))]
+    file_names = (re.escape(column_key(options.file_column)),) if options.file_column else FILE_COLUMNS
+    layouts = [layout for separator, top in tops.items() if (layout := layout_of(separator, top, file_names))]
+    if not layouts and not options.file_column and all(map(is_spaced, tops["\t"])) and tops["\t"]:
+        layouts = [Layout(" ", 1, ["", ""], 0, [1])]
+    headed = [layout for layout in layouts if named_column(layout.header, file_names) is not None]
+    if options.file_column and not headed:
+        raise UserError(f"it has no header with a column {options.file_column!r} and another beside it.")
     if not layouts:
-        raise UserError('it needs a column of files and one of labels, under a header such as "file,label".')
-    return min(layouts, key=lambda layout: (named_column(layout.header, FILE_COLUMNS) is None, layout.first_line))
+        raise UserError(
+            'it needs a column of files and one of labels, under a header such as "file,label". '
+            "If its columns have other names, give them with --file-column and --label-column."
+        )
+    return min(headed or layouts, key=lambda layout: layout.first_line)
 
 
-def layout_of(separator: str, top: list[Row]) -> Layout | None:
+def is_spaced(row: Row) -> bool:
+    return len(row[1]) == 1 and bool(SPACED.fullmatch(row[1][0]))
+
+
+def layout_of(separator: str, top: list[Row], file_names: tuple[str, ...]) -> Layout | None:
     layout = None
     above: list[str] = []
     for line, cells in top:
@@ -82,11 +97,11 @@ def layout_of(separator: str, top: list[Row]) -> Layout | None:
                 break
             header = above if sum(map(bool, above)) == 2 and len(above) > filled[-1] else [""] * len(cells)
             return Layout(separator, line, header, pictures[0], [column for column in filled if column not in pictures])
-        if len(filled) > 1 and (file_column := named_column(cells, FILE_COLUMNS)) is not None:
+        if len(filled) > 1 and (file_column := named_column(cells, file_names)) is not None:
             layout = Layout(
                 separator, line + 1, cells, file_column, [column for column in filled if column != file_column]
             )
-            if named_column(cells, LABEL_COLUMNS) is not None:
+            if any(re.fullmatch("|".join(LABEL_COLUMNS), column_key(cell)) for cell in cells):
                 break
         above = cells
     return layout
@@ -100,7 +115,10 @@ def named_column(header: list[str], patterns: tuple[str, ...]) -> int | None:
     for pattern in patterns:
         columns = [column for column, name in enumerate(header) if re.fullmatch(pattern, column_key(name))]
         if len(columns) > 1:
-            raise UserError(f"the columns {header[columns[0]]!r} and {header[columns[1]]!r} mean the same. Keep one.")
+            raise UserError(
+                f"the columns {header[columns[0]]!r} and {header[columns[1]]!r} mean the same. "
+                "Keep one, or choose with --file-column or --label-column."
+            )
         if columns:
             return columns[0]
     return None
@@ -108,7 +126,11 @@ def named_column(header: list[str], patterns: tuple[str, ...]) -> int | None:
 
 def data_rows(path: Path, layout: Layout) -> Iterator[Row]:
     width = max(layout.file_column, *layout.other_columns) + 1
-    for line, cells in rows_of(path, layout.separator):
+    for line, cells in rows_of(path, layout.separator.strip(" ") or "\t"):
+        if layout.separator == " ":
+            if not (spaced := SPACED.fullmatch(" ".join(cells))):
+                raise UserError(f"line {line} is not a picture's name, a space and its label, as the others are.")
+            cells = [spaced[1], spaced[3]]
         if line < layout.first_line or cells == layout.header:
             continue
         if any(cells[width:]):

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from math import isfinite
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from actdb.ingest.labels.records import Entry, Reading, Shape, Spool, category_n
 from actdb.ingest.labels.stamps import text_files
 
 MOST_NAMES_BYTES = 10_000_000
+SAMPLED_LINES = 1000
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 NOT_LABELS = re.compile(r"readme.*|licen[cs]e|notes|classes|(train|val|valid|test)\d*", re.IGNORECASE)
 
@@ -52,11 +54,14 @@ def read_yolo(names_file: Path, folder: Path | None, matcher: Matcher, spool: Sp
             f"such as {matcher.file_names[0]!r}. Are these the right labels?"
         )
     entries: dict[str, Entry] = {}
+    has_keypoints = "kpt_shape" in settings or (
+        settings.get("task") != "segment" and are_poses(map(files.__getitem__, found))
+    )
     for name, file_name in found.items():
         if file_name in entries:
             raise UserError(f"{files[name]} is not the only text file for the picture {file_name!r}. Keep one.")
         entries[file_name] = Entry(in_fractions=True)
-        for shape in shapes_in(files[name], names, has_keypoints="kpt_shape" in settings):
+        for shape in shapes_in(files[name], names, has_keypoints=has_keypoints):
             spool.add(entries[file_name], shape)
     notes = ["A picture with no .txt file is unlabelled. An empty one says that it holds nothing."]
     has_gaps = len(entries) < len(matcher.file_names)
@@ -97,13 +102,58 @@ def class_names(settings: dict[str, object], path: Path) -> dict[int, str]:
     return names
 
 
-def shapes_in(path: Path, names: dict[int, str], *, has_keypoints: bool) -> Iterator[Shape]:
+def lines_of(path: Path) -> Iterator[tuple[int, list[str]]]:
     for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
         if words := line.partition("#")[0].split():
-            try:
-                yield shape_of(words[:5] if has_keypoints else words, names)
-            except ValueError as error:
-                raise UserError(f"line {number} of {path}: {error}.") from None
+            yield number, words
+
+
+def are_poses(paths: Iterable[Path]) -> bool:
+    """Whether the numbers after each box are keypoints, where no kpt_shape says. Their count never varies."""
+    lines = list(islice((words[1:] for path in paths for _, words in lines_of(path)), SAMPLED_LINES))
+    if len({len(words) for words in lines}) != 1 or len(lines[0]) < 7:
+        return False
+    try:
+        rows = [list(map(float, words)) for words in lines]
+    except ValueError:
+        return False  # Reading the line says what is wrong with it.
+    count = len(rows[0]) - 4
+    if count % 3 == 0 and all(set(row[6::3]) <= {0, 1, 2} for row in rows):  # Each point says if it is visible.
+        return True
+    # Four corners are a turned box, and a few outlines may look like poses by chance.
+    if (
+        count > 4
+        and len(rows) >= 5
+        and any(all(box_holds(row, step) for row in rows) for step in (2, 3) if count % step == 0)
+    ):
+        raise UserError(
+            f"every line has {count + 4} numbers, which could be a polygon, or a box and its keypoints. For keypoints, "
+            "give a data.yaml with kpt_shape, such as `kpt_shape: [17, 2]`. For polygons, add `task: segment` to it."
+        )
+    return False
+
+
+def box_holds(values: list[float], step: int) -> bool:
+    """Whether the points after a box lie about inside it. One that was not seen is at 0, 0."""
+    x, y, width, height = values[:4]
+    points = [point for point in zip(values[4::step], values[5::step], strict=True) if any(point)]
+    return all(abs(across - x) <= 0.6 * width and abs(down - y) <= 0.6 * height for across, down in points)
+
+
+def shapes_in(path: Path, names: dict[int, str], *, has_keypoints: bool) -> Iterator[Shape]:
+    for number, words in lines_of(path):
+        try:
+            yield shape_of(words[:5] if has_keypoints else without_track(words), names)
+        except ValueError as error:
+            raise UserError(f"line {number} of {path}: {error}.") from None
+
+
+def without_track(words: list[str]) -> list[str]:
+    """A tracker ends a line with a whole number: after a box and its confidence, or too large to be a place."""
+    is_track = (
+        len(words) > 5 and words[-1].isdecimal() and (int(words[-1]) > 1 or (len(words) == 7 and "." in words[-2]))
+    )
+    return words[:-1] if is_track else words
 
 
 def shape_of(words: list[str], names: dict[int, str]) -> Shape:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from actdb.errors import UserError
 from actdb.ingest.devices import CheckedDevice, choose_device, is_close, true_float32, within_memory
 from actdb.ingest.models.engines import ONNX_RUNTIME, Engine, Run, onnx_run
 from actdb.ingest.models.experiments import mixes_pictures, respond, with_tested_places
 from actdb.ingest.models.layers import Layer, survey
-from actdb.ingest.models.loading import load
+from actdb.ingest.models.loading import Network, load
 from actdb.ingest.models.model import Model
 from actdb.ingest.models.tap import Tap
 from actdb.ingest.models.winograd import winograd_convolutions
@@ -33,6 +34,7 @@ def build_engine(
     network = load(model)
     found = survey(network)
     layers = found.choose(names)
+    require_loaded(network, layers)
     response = respond(network)
     layers = with_tested_places(network, layers)
     for layer in layers:
@@ -61,6 +63,24 @@ def build_engine(
     run = CheckedDevice(device, on_device, lambda got, right: agree(got, right, inputs))
     batch_size = 1 if alone else CPU_BATCH if is_cpu else GPU_BATCH
     return Engine(run, batch_size, lambda: f"eager torch on {run.device.type}", *described), None
+
+
+def require_loaded(network: Network, layers: Sequence[Layer]) -> None:
+    """With NaN in each tensor that the weights file lacked, a layer that uses any of them shows it."""
+    if not network.gaps.names:
+        return
+    marked = copy.deepcopy(network)
+    tensors = marked.module.state_dict()
+    with torch.no_grad():
+        for name in network.gaps.names:
+            tensors[name].fill_(torch.nan)
+        results = Tap(marked, layers)(network.noise(1))
+    for layer, result in zip(layers, results, strict=True):
+        if result.isnan().any():
+            raise UserError(
+                f"{layer.name} needs weights that are not in {network.gaps.file}. It has nothing that fits "
+                f"{', '.join(network.gaps.names[:3])}. Choose an earlier layer, or the model that saved the file."
+            )
 
 
 def agree(results: Sequence[np.ndarray], right: Sequence[np.ndarray], inputs: bool = False) -> bool:

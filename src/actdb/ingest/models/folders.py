@@ -40,16 +40,19 @@ def weights_files(folder: Path, model: str) -> list[Path]:
 
 
 def hub_folder(repository: str, companions: Callable[[Path], Sequence[str]], may_download: bool) -> Path:
-    """The cached folder of a model. No code is fetched, and the hub is asked only until the files are there.
+    """The cached folder of OWNER/NAME or OWNER/NAME@REVISION. No code is fetched, and nothing once the files are there.
 
     `companions` is given the folder once it has config.json. It refuses an unsuitable model before the weights come, or
     names the other files that are wanted, of which the model must have at least one.
     """
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import GatedRepoError
+
+    name, _, revision = repository.partition("@")
 
     def snapshot(files: Sequence[str], **options: Any) -> Path:
-        return Path(snapshot_download(repository, allow_patterns=list(files), **options))
+        return Path(snapshot_download(name, allow_patterns=list(files), **{"revision": revision or None} | options))
 
     def has_companions(folder: Path) -> bool:
         names = companions(folder)
@@ -70,11 +73,15 @@ def hub_folder(repository: str, companions: Callable[[Path], Sequence[str]], may
         snapshot(companions(folder) or ["config.json"], revision=commit)
         if not has_companions(folder):
             raise UserError(f"{repository} has none of {', '.join(companions(folder))}. Is it the right kind of model?")
-        for name in WEIGHTS_FILES:
-            if (snapshot([name], revision=commit) / name).exists():
+        for file_name in WEIGHTS_FILES:
+            if (snapshot([file_name], revision=commit) / file_name).exists():
                 return snapshot(weights_names(folder), revision=commit)
     except UserError:
         raise
+    except GatedRepoError as error:
+        raise UserError(
+            f"{name} is gated. Accept its terms on its Hugging Face page, then log in with `hf auth login`."
+        ) from error
     except Exception as error:  # The hub's client has no common base for its errors.
         cause = (str(error) or type(error).__name__).splitlines()[0]
         raise UserError(

@@ -13,7 +13,7 @@ from actdb.ingest.downloads import INCEPTION5H, fetch
 from actdb.ingest.models.folders import hub_folder, read_config, weights_files
 from actdb.ingest.models.model import FACTORY, INCEPTIONS, Model
 
-HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?")
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
 

@@ -1,9 +1,9 @@
 """Building a model in torch, with its own preprocessing."""
 
 import copy
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from actdb.errors import UserError
 from actdb.geometry import Preprocessing, Size
+from actdb.ingest.models.checkpoints import Gaps, load_tensors
 from actdb.ingest.models.folders import read_config
 from actdb.ingest.models.inception import InceptionV1
 from actdb.ingest.models.model import Model
@@ -26,6 +27,7 @@ INCEPTION_INPUT = Preprocessing(224, (224, 224), "bilinear", (117 / 255,) * 3, (
 class Network:
     module: nn.Module
     preprocessing: Preprocessing
+    gaps: Gaps = field(default_factory=Gaps)
 
     def __call__(self, pixels: Tensor) -> Any:
         """Run on cropped pictures: bytes, shaped (batch, height, width, 3)."""
@@ -49,21 +51,17 @@ def load(model: Model) -> Network:
         return Network(inception.eval(), model.preprocessing or INCEPTION_INPUT)
     if model.kind == "python":
         assert model.preprocessing
-        return Network(copy.deepcopy(model.module), model.preprocessing)
-    module = load_timm(model) if model.kind == "timm" else load_transformers(model)
+        return Network(copy.deepcopy(model.module), model.preprocessing, model.gaps or Gaps())
+    module, gaps = load_timm(model) if model.kind == "timm" else load_transformers(model), Gaps()
     if model.weights:
-        load_weights(module, model.weights)
+        tensors = read_tensors(model.weights)
+        if model.kind == "transformers" and tensors.keys() != module.state_dict().keys():
+            tensors = renamed_by_transformers(model, tensors)
+        gaps = load_tensors(module, tensors, model.weights.name)
     preprocessing = model.preprocessing or (
         timm_preprocessing(module) if model.kind == "timm" else transformers_preprocessing(str(model.folder))
     )
-    return Network(module.float().eval(), preprocessing)
-
-
-def load_weights(module: nn.Module, path: Path) -> None:
-    try:
-        module.load_state_dict(read_tensors(path))
-    except RuntimeError as error:
-        raise UserError(f"{path.name} does not fit this model: {' '.join(str(error).split())[:300]}") from None
+    return Network(module.float().eval(), preprocessing, gaps)
 
 
 def load_timm(model: Model) -> nn.Module:
@@ -75,7 +73,7 @@ def load_timm(model: Model) -> nn.Module:
         raise UserError(f"timm cannot load {model.source}: {str(error).splitlines()[0][:300]}") from error
 
 
-def load_transformers(model: Model) -> nn.Module:
+def transformers_class(model: Model) -> Any:
     import transformers
 
     assert model.folder
@@ -89,7 +87,11 @@ def load_transformers(model: Model) -> nn.Module:
     # The class that the weights were saved from, so that no layer is left with random ones.
     saved_from = getattr(transformers, (config.get("architectures") or ["AutoModel"])[0], None)
     is_model_class = isinstance(saved_from, type) and issubclass(saved_from, transformers.PreTrainedModel)
-    loader: Any = saved_from if is_model_class else transformers.AutoModel
+    return saved_from if is_model_class else transformers.AutoModel
+
+
+def load_transformers(model: Model) -> nn.Module:
+    loader = transformers_class(model)
     try:
         module, report = loader.from_pretrained(
             model.folder, trust_remote_code=False, local_files_only=True, dtype=torch.float32, output_loading_info=True
@@ -99,6 +101,21 @@ def load_transformers(model: Model) -> nn.Module:
     if missing := sorted(key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")):
         raise UserError(f"{model.source} lacks the weights {', '.join(missing[:3])}, which would be left random.")
     return getattr(module, "vision_model", module)
+
+
+def renamed_by_transformers(model: Model, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """transformers saves a tensor under another name than it has in memory, and only its own loader knows which."""
+    from transformers import AutoConfig
+
+    if all(name.startswith("model.") for name in tensors):  # Lightning's usual name for it.
+        tensors = {name.removeprefix("model."): tensor for name, tensor in tensors.items()}
+    config = AutoConfig.from_pretrained(model.folder, trust_remote_code=False, local_files_only=True)
+    options = {"state_dict": dict(tensors), "ignore_mismatched_sizes": True, "output_loading_info": True}
+    module, report = transformers_class(model).from_pretrained(None, config=config, dtype=torch.float32, **options)
+    lacking = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    # Blocks that the model lacks must show as such. Other extras, such as a pooler, do no harm.
+    extra = {name: torch.empty(0) for name in report["unexpected_keys"] if re.search(r"\.\d+\.", name)}
+    return {name: tensor for name, tensor in module.state_dict().items() if name not in lacking} | extra or tensors
 
 
 def own_preprocessing(module: nn.Module) -> Preprocessing:
@@ -128,7 +145,10 @@ def transformers_preprocessing(source: str) -> Preprocessing:
     try:
         processor = AutoImageProcessor.from_pretrained(source, backend="pil", trust_remote_code=False)
     except OSError, ValueError:
-        raise UserError(f"{source} has no image processor that transformers knows. Is it a vision model?") from None
+        raise UserError(
+            f"{source} has no image processor that transformers knows. If it is a Trainer's checkpoint, name the model "
+            "that was fine-tuned with --model, and pass the checkpoint's model.safetensors with --weights."
+        ) from None
     size, crop_size = dict(processor.size or {}), dict(getattr(processor, "crop_size", None) or {})
     resize: int | Size = size.get("shortest_edge") or (size.get("width", 1), size.get("height", 1))
     crop = (resize, resize) if isinstance(resize, int) else resize

@@ -31,6 +31,7 @@ class Model:
     preprocessing: Preprocessing | None = None
     module: Any = field(default=None, compare=False, repr=False)
     response: Response | None = field(default=None, compare=False, repr=False)
+    gaps: Any = field(default=None, compare=False, repr=False)  # What `weights` did not supply to `module`.
 
     @property
     def is_inception5h(self) -> bool | None:

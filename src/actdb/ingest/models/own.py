@@ -17,9 +17,11 @@ from torch import nn
 from actdb.errors import UserError
 from actdb.files import fingerprint
 from actdb.geometry import Preprocessing
+from actdb.ingest.models.checkpoints import load_tensors
 from actdb.ingest.models.experiments import respond
-from actdb.ingest.models.loading import Network, load_weights, own_preprocessing
+from actdb.ingest.models.loading import Network, own_preprocessing
 from actdb.ingest.models.model import Model
+from actdb.ingest.models.weight_files import read_tensors
 from actdb.messages import counted
 
 OTHER_SEED = 20_150_611  # One that no user's script will have set.
@@ -28,9 +30,8 @@ OTHER_SEED = 20_150_611  # One that no user's script will have set.
 def identify_own(given: Any, weights: Path | None, preprocessing: Preprocessing | None, to_scan: bool) -> Model:
     source = given if isinstance(given, str) else None
     module, stated = module_and_preprocessing(call_factory(source) if source else given, source)
-    if weights:
-        load_weights(module, weights)
-    elif source and to_scan:
+    gaps = load_tensors(module, read_tensors(weights), weights.name) if weights else None
+    if source and to_scan and not weights:
         require_fixed_weights(module, source)
     preprocessing = preprocessing or stated or own_preprocessing(module)
     sha256 = tensors_sha256(module)
@@ -38,7 +39,17 @@ def identify_own(given: Any, weights: Path | None, preprocessing: Preprocessing 
     # On a copy, so that a model that keeps a state starts each later pass from the same one.
     response = respond(Network(copy.deepcopy(module), preprocessing)) if to_scan else None
     return Model(
-        source or type(module).__name__, "python", source, sha256, code, weights, None, preprocessing, module, response
+        source or type(module).__name__,
+        "python",
+        source,
+        sha256,
+        code,
+        weights,
+        None,
+        preprocessing,
+        module,
+        response,
+        gaps,
     )
 
 

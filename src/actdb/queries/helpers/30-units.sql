@@ -121,7 +121,10 @@ SELECT coalesce(found.image_key, error(concat(
 ))) AS image_key
 FROM (
     SELECT
-        coalesce(min(i.image_key) FILTER (i.file_name = trim(image)), min(i.image_key) FILTER (i.image_key::VARCHAR = trim(image))) AS image_key,
+        coalesce(
+            min(i.image_key) FILTER (i.file_name = trim(image)), min(i.image_key) FILTER (nfc_normalize(i.file_name) = nfc_normalize(trim(image))),
+            min(i.image_key) FILTER (i.image_key::VARCHAR = trim(image))
+        ) AS image_key,
         arg_min(i.file_name, (-jaro_similarity(i.file_name, concat(image)), i.file_name), 3) AS nearest
     FROM _actdb_store.images i
     WHERE i.image_key IN (SELECT h.image_key FROM _actdb_store.layer_images h WHERE h.layer_id = wanted_layer)
