@@ -1,4 +1,4 @@
-"""Where the command starts, before anything is imported. Python's own housekeeping is a fifth of a query's time."""
+"""Where the command starts, before anything is imported. Python's own housekeeping is a tenth of a query's time."""
 
 import gc
 import os

@@ -1,22 +1,36 @@
-"""Picture files, in a folder or a zip, as upright RGB. Scans and sheets both read originals through here."""
+"""Picture files, in a folder or an archive, as upright RGB. Scans and sheets both read originals through here."""
 
 import hashlib
 import io
 import struct
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING
 
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
-if TYPE_CHECKING:
-    from zipfile import ZipInfo
+from actdb.archives import Unreadable, check_size, open_archive, shard_and_name
 
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"]
-SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".avif", ".tif", ".tiff", ".bmp", ".gif"}
+SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".avif",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".heif",
+}
 MAX_PIXELS = 300_000_000
-MAX_FILE_BYTES = 2_000_000_000
+HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+SHARDS_KEPT = 4
 MAX_ASPECT = 200  # Resizing the short side up makes the long side enormous.
 LARGE_PIXELS = 40_000_000
 ORIENTATION_TAG = 0x0112
@@ -24,7 +38,6 @@ BACKDROP = "white"
 MAX_METADATA_BYTES = 256_000_000
 FULL_RANGE = 0  # In place of the value that is white: 65,535 for whole numbers, and 1 for floating point.
 DIM_SHARE = 1 / 4  # A deep picture that stays under this may well have 14 bits or fewer.
-UTF_8_NAME = 0x800
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -45,51 +58,27 @@ PngImagePlugin.MAX_TEXT_MEMORY = max(PngImagePlugin.MAX_TEXT_MEMORY, MAX_METADAT
 decoding_large = Lock()
 
 
-class Unreadable(Exception):
-    """Why a file is no use as a picture."""
-
-
 class UnknownRange(Exception):
     """A deep picture uses little of its range. The argument is its highest value."""
 
 
-def member_name(member: ZipInfo) -> str:
-    """`zip -r` and a Mac write UTF-8 names without marking them, which zipfile then takes for an old DOS code page."""
-    if not member.flag_bits & UTF_8_NAME:
-        with suppress(UnicodeError):
-            return member.filename.encode("cp437").decode()
-    return member.filename
-
-
 class PictureFiles:
-    """The files under a folder, or in a zip. Threads may share it."""
+    """The files under a folder, in an archive, or in a folder's archives. Threads may share it."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.archive = None
-        self.turn = Lock()  # In some Pythons, threads that share a ZipFile move each other's place (cpython 127847).
-        if root.is_file():
-            from zipfile import BadZipFile, ZipFile
-
-            with suppress(BadZipFile):  # An index may name any file. No picture is then found under it.
-                self.archive = ZipFile(root)
-                members = self.archive.infolist()
-                self.members = {name: each for each in members for name in (each.filename, member_name(each))}
+        self.turn, self.archive = Lock(), lru_cache(SHARDS_KEPT)(open_archive)
 
     def read(self, file_name: str) -> bytes:
-        path = self.root / file_name
-        size = self.members[file_name].file_size if self.archive else path.stat().st_size
-        if size > MAX_FILE_BYTES:
-            raise Unreadable(f"the file is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-        if self.archive is None:
-            if not path.is_file():
-                raise Unreadable("it is not an ordinary file")
-            return path.read_bytes()
-        try:
+        if found := shard_and_name(self.root, file_name):
             with self.turn:
-                return self.archive.read(self.members[file_name].filename)
-        except Exception as error:  # Each of zip's compression methods fails in its own way.
-            raise Unreadable(f"the zip is damaged or locked here: {error}") from error
+                archive = self.archive(found[0])
+            return archive.read(found[1])
+        path = self.root / file_name
+        check_size(path.stat().st_size)
+        if not path.is_file():
+            raise Unreadable("it is not an ordinary file")
+        return path.read_bytes()
 
     def read_if(self, file_name: str, sha256: str) -> bytes | None:
         """The file's bytes, if it is there and is the one that was scanned."""
@@ -105,9 +94,10 @@ def open_picture(contents: bytes) -> Image.Image:
     too_large = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels"
     if not contents:
         raise Unreadable("the file is empty")
+    formats = FORMATS + heif_format() if contents[4:12] in HEIF_BRANDS else FORMATS
     try:
         # Naming the formats keeps files away from the plugins that run other programs.
-        picture = Image.open(io.BytesIO(contents), formats=FORMATS)
+        picture = Image.open(io.BytesIO(contents), formats=formats)
     except UnidentifiedImageError:
         raise Unreadable(f"it is none of {', '.join(FORMATS)}") from None
     except Image.DecompressionBombError:
@@ -119,6 +109,17 @@ def open_picture(contents: bytes) -> Image.Image:
     if max(picture.size) > MAX_ASPECT * min(picture.size):
         raise Unreadable(f"at {picture.width} x {picture.height}, it is past the limit of {MAX_ASPECT} to 1")
     return picture
+
+
+@cache
+def heif_format() -> list[str]:
+    """Its decoder comes with the ingest extra. Without that, a sheet uses the picture's preview."""
+    try:
+        from pi_heif import register_heif_opener
+    except ImportError:
+        return []
+    register_heif_opener()
+    return ["HEIF"]
 
 
 def memory_turn(picture: Image.Image) -> AbstractContextManager[object]:

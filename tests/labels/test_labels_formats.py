@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -270,10 +271,30 @@ def test_other_encodings_are_named(tmp_path, name, encoding):
         found_in(tmp_path / name, ["a.jpg"])
 
 
-@pytest.mark.parametrize("given", ["voc", "voc/2007_000027.xml"])
-def test_pascal_voc_is_refused_by_name(shared, tmp_path, given):
-    with pytest.raises(UserError, match="Pascal VOC"):
-        read_labels(shared / "files/labels" / given, ["2007_000027.jpg"], tmp_path, tmp_path / "index.duckdb")
+@pytest.mark.parametrize("given", ["voc", "voc/2007_000032.xml"])
+def test_pascal_voc_as_torchvision_reads_it(shared, tmp_path, given):
+    from torchvision.datasets import VOCDetection
+
+    path, db = shared / "files/labels" / given, tmp_path / "index.duckdb"
+    files = sorted(path.glob("*.xml")) if path.is_dir() else [path]
+    records = [VOCDetection.parse_voc_xml(ElementTree.parse(file).getroot())["annotation"] for file in files]
+    add_dataset(db, tmp_path, {r["filename"]: (int(r["size"]["width"]), int(r["size"]["height"])) for r in records})
+    ingest_labels(path, db=db)
+    corners = "SELECT file_name, category, [x + 1, y + 1, x + o.width, y + o.height] FROM objects o JOIN images USING (image_key)"
+    assert sorted(tuple(row.values()) for row in rows(db, corners)) == sorted(
+        (r["filename"], item["name"], [int(item["bndbox"][edge]) for edge in ("xmin", "ymin", "xmax", "ymax")])
+        for r in records
+        for item in r["object"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("root", "given"), [("VOC", "VOC"), ("VOC/JPEGImages", "VOC/Annotations"), ("VOC/JPEGImages", "VOC")]
+)
+def test_pascal_vocs_own_folders(root, given, tmp_path):
+    write(tmp_path, {"VOC/Annotations/a.xml": "<annotation><object><name>cat</name></object></annotation>"})
+    name = "JPEGImages/a.jpg" if root == "VOC" else "a.jpg"
+    assert found_in(tmp_path / given, [name], tmp_path / root) == {name: {"cat"}}
 
 
 @pytest.mark.parametrize(

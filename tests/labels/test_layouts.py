@@ -145,3 +145,19 @@ def test_cvats_turned_boxes(db, tmp_path):
     assert slanted[1:5] == pytest.approx([69.019, 26.340, 61.962, 47.321], abs=1e-3)
     [stored] = rows(db, "SELECT mask FROM _actdb_store.objects ORDER BY object_key DESC LIMIT 1")
     assert stored["mask"] == (np.flatnonzero(np.diff(right.T.ravel())) + 1).tolist()
+
+
+def test_nan_in_coco_is_no_value(db, tmp_path):
+    nan = float("nan")
+    boxes = [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "area": nan, "score": -float("inf")}] * 3000
+    boxes.append({"image_id": 2, "category_id": 1, "bbox": [nan] * 4, "segmentation": [[nan] * 6]})
+    images = [{"id": 1, "file_name": "a.jpg", "date_captured": nan}, {"id": 2, "file_name": "b.jpg", "width": nan}]
+    coco = {"images": images, "categories": [{"id": 1, "name": "NaN", "supercategory": nan}], "annotations": boxes}
+    actdb.ingest_labels(written(tmp_path, json.dumps(coco), "a.json"), db=db)
+    assert objects(db) == [("NaN", 1, 2, 3, 4, None)] * 3000 and categories(db)["b.jpg"] == ["NaN"]
+
+
+def test_imagenets_ids_get_their_names(db, tmp_path):
+    actdb.ingest_labels(column_of(tmp_path, "label", ["n01440764", "n02012849", "n03126707", "n00000001"]), db=db)
+    names = ["tench", "crane (n02012849)", "crane (n03126707)", "n00000001"]
+    assert [categories(db)[name] for name in FILES[:4]] == [[name] for name in names]

@@ -150,7 +150,7 @@ def test_a_sheet_says_when_the_weights_are_not_inception5h(coco_index):
 def test_a_copy_of_the_file_answers_and_draws_with_no_pictures_and_no_model_libraries(db, tmp_path):
     copy = shutil.copy(db, tmp_path / "copy.duckdb")
     shutil.rmtree(tmp_path / "discs")
-    absent = ["torch", "onnxruntime", "timm", "transformers", "pycocotools", "pooch", "yaml", "ijson", "pandas"]
+    absent = ["torch", "onnxruntime", "timm", "transformers", "pycocotools", "requests", "yaml", "ijson", "pandas"]
     script = f"import sys; sys.modules.update(dict.fromkeys({absent})); from actdb.cli import main; main()"
 
     def base_install(*arguments):

@@ -1,5 +1,7 @@
 """Zips, deep greys, copies and accents as people really have them."""
 
+import io
+import json
 import os
 import shutil
 import unicodedata
@@ -72,3 +74,81 @@ def test_redirected_output_is_utf_8_whatever_the_code_page(tmp_path):
     windows = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "utf-8"}
     for form in ("table", "json", "csv"):
         assert "é猫" in command("query", "SELECT 'é猫' AS word", "--format", form, "--db", db, **windows).stdout
+
+
+VALUES = "SELECT max_value FROM activations JOIN images USING (image_key) ORDER BY sha256, channel"
+LABELS = "SELECT categories FROM images ORDER BY sha256"
+CLASSES = ["cat", "dog", "teddy bear"]
+
+
+@pytest.fixture(scope="module")
+def loose(tmp_path_factory):
+    """Twelve pictures in a folder, and their index. Picture n is of class n % 3, but the last has no label."""
+    folder = tiny.noise_folder(tmp_path_factory.mktemp("loose") / "noise", range(12))
+    table = folder.parent / "labels.csv"
+    table.write_text("file,label\n" + "".join(f"{n:03}.png,{CLASSES[n % 3]}\n" for n in range(11)))
+    tiny.scan(folder, db := folder.parent / "index.duckdb", labels=table)
+    return sorted(folder.iterdir()), db
+
+
+def as_parquet(files, folder):
+    import datasets
+
+    features = datasets.Features({"image": datasets.Image(), "label": datasets.ClassLabel(names=CLASSES)})
+    pictures = [{"bytes": file.read_bytes(), "path": file.name if n % 2 else None} for n, file in enumerate(files)]
+    whole = datasets.Dataset.from_dict({"image": pictures, "label": [n % 3 for n in range(11)] + [-1]}, features)
+    for number in range(2):
+        whole.shard(2, number).to_parquet(folder / f"train-{number}.parquet", batch_size=4)
+
+
+def as_webdataset(files, folder):
+    import webdataset
+
+    with webdataset.ShardWriter(str(folder / "shard-%d.tar"), maxcount=5, verbose=0) as shards:
+        for n, file in enumerate(files):
+            label = (
+                {} if n == 11 else {"json": {"label": CLASSES[n % 3]}} if n % 2 else {"cls": CLASSES[n % 3].encode()}
+            )
+            shards.write({"__key__": f"part/{n}", "png": file.read_bytes()} | label)
+
+
+def as_image_folder(files, folder):
+    for n, file in enumerate(files):
+        (split := folder / ("train", "test")[n % 2]).mkdir(exist_ok=True)
+        shutil.copyfile(file, split / f"{n // 2}.png")
+        row = {"file_name": f"{n // 2}.png", "objects": {"bbox": []}, "label": CLASSES[n % 3] if n < 11 else None}
+        with (split / "metadata.jsonl").open("a") as table:
+            print(json.dumps(row), file=table)
+
+
+@pytest.mark.parametrize("save", [as_parquet, as_webdataset, as_image_folder])
+def test_a_packed_dataset_gives_what_its_loose_pictures_do(save, loose, tmp_path):
+    (files, right), db = loose, tmp_path / "index.duckdb"
+    (folder := tmp_path / "packed").mkdir()
+    save(files, folder)
+    tiny.scan(folder, db, labels=folder, previews=False)
+    assert (column(db, VALUES), column(db, LABELS)) == (column(right, VALUES), column(right, LABELS))
+    ours, theirs = (
+        actdb.open(each).sheet("top_images", {"unit": "second:3", "k": 8}, tile=256) for each in (db, right)
+    )
+    assert np.array_equal(np.asarray(ours)[-250:], np.asarray(theirs)[-250:])
+    assert tiny.scan(folder, db, labels=folder).scanned == 0
+    assert actdb.verify(model=tiny.make(), db=db).recomputed
+    if save is not as_image_folder:
+        shard = min(folder.iterdir())
+        assert tiny.scan(shard, tmp_path / "one.duckdb", labels=shard).images in (5, 6)
+        shard.write_bytes(shard.read_bytes()[:700])
+        with pytest.raises(actdb.UserError, match="is not a whole"):
+            tiny.scan(folder, db)
+
+
+def test_heic_is_read_upright(tmp_path):
+    import pillow_heif
+
+    picture, exif = tiny.noise_picture(0, (96, 64)), Image.Exif()
+    exif[0x0112] = 6
+    pillow_heif.from_pillow(picture).save(tmp_path / "phone.HEIC", quality=95, exif=exif.tobytes())
+    tiny.scan(tmp_path / "phone.HEIC", db := tmp_path / "index.duckdb")
+    [row] = rows(db, "SELECT width, height, jpeg FROM images JOIN _actdb_store.previews USING (image_key)")
+    assert (row["width"], row["height"]) == (64, 96)
+    assert np.abs(np.asarray(Image.open(io.BytesIO(row["jpeg"])), float) - np.rot90(picture, -1)).mean() < 6

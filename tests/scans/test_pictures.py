@@ -16,8 +16,9 @@ from PIL import Image, ImageOps
 from support import column, rows
 
 import actdb
+from actdb.archives import Unreadable
 from actdb.ingest.listing import list_pictures
-from actdb.pictures import Unreadable, open_picture, upright_rgb
+from actdb.pictures import open_picture, upright_rgb
 
 VALUES = """SELECT list((max_value, max_row, max_col, min_value, mean_value) ORDER BY channel)
     FROM activations GROUP BY file_name"""
@@ -121,14 +122,14 @@ def test_a_folder_a_zip_and_a_list_give_the_same_rows_and_bad_files_are_listed(t
     }
     for name, (contents, _) in bad.items():
         (folder / name).write_bytes(contents)
-    (folder / "phone.HEIC").write_bytes(b"ftypheic")
+    (folder / "layers.PSD").write_bytes(b"8BPS")
     archive = shutil.make_archive(tmp_path / "zipped", "zip", folder)
     (folder / "list.txt").write_text("\ufeff# the good ones\r\n\r\n" + "\r\n".join([*names, "panorama.jpg"]))
 
     db = tmp_path / "index.duckdb"
     summaries = [tiny.scan(source, db) for source in (folder, archive, folder / "list.txt")]
     assert [(s.dataset, s.images, s.skipped) for s in summaries] == [("set", 6, 5), ("zipped", 6, 5), ("list", 6, 0)]
-    assert "Passed over 2 other files (" in (said := capsys.readouterr().err) and "1 .heic" in said
+    assert "Passed over 2 other files (" in (said := capsys.readouterr().err) and "1 .psd" in said
     by_scan = "SELECT * EXCLUDE (scan, image_key) FROM activations WHERE scan = $scan ORDER BY ALL"
     first, second, third = (rows(db, by_scan, scan=summary.scan) for summary in summaries)
     assert first == second == third and {row["file_name"] for row in first} == {*names, "panorama.jpg"}

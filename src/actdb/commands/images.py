@@ -23,13 +23,19 @@ from actdb.commands.app import (
 )
 from actdb.errors import Unconfirmed
 
-MODEL_HELP = "inceptionv1, inceptionv1-lucent, timm/NAME, a Hugging Face name, a folder, or package.module:factory."
+MODEL_HELP = (
+    "inceptionv1, inceptionv1-lucent, timm/NAME, torchvision/NAME, a Hugging Face name, a folder, "
+    "or package.module:factory."
+)
 
 
 @ingest_app.command("images")
 def ingest_images(
     pictures: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A folder, a .zip, a picture, or a .txt with a file on each line.")
+        Path,
+        typer.Argument(
+            metavar="DIR", help="A folder, a .zip, .tar or .parquet, a picture, or a .txt with a file on each line."
+        ),
     ],
     labels: Annotated[Path | None, typer.Option(metavar="PATH", help="Labels, as for `actdb ingest labels`.")] = None,
     file_column: FileColumn = None,

@@ -28,8 +28,9 @@ def labels(
 ) -> None:
     """Label a dataset's pictures, with no need to scan them again.
 
-    PATH is a COCO or LVIS file, a CSV of file and label, a YOLO data.yaml or folder, or the pictures' own folder or
-    zip if each subfolder is a class. Loading a file again replaces what it said; other files add to it.
+    PATH is a COCO or LVIS file, a CSV or JSONL of files and labels, a YOLO data.yaml, or a folder of YOLO or Pascal VOC
+    files. It may also be the pictures themselves, if they are in Parquet, in tars or in a subfolder for each class.
+    Loading a file again replaces what it said; other files add to it.
 
     \b
       actdb ingest labels instances_val2017.json

@@ -42,7 +42,6 @@ def query(
       actdb query 'FROM images WHERE list_contains(categories, $name)' name=cat -o cats.csv
       actdb query "FROM images JOIN 'ratings.csv' USING (file_name)" --file ratings.csv
     """
-    from actdb.files import check_output, replacing
     from actdb.index.connection import Confinement, index_path, named_files
     from actdb.index.questions import ask, typed_pairs
     from actdb.index.reading import reading
@@ -50,6 +49,8 @@ def query(
 
     index = index_path(db)
     if output:
+        from actdb.files import check_output, replacing
+
         check_output(output, index)
     chosen = format or (SUFFIXES.get(output.suffix.lower()) if output else "table")
     if chosen is None:
@@ -104,8 +105,8 @@ def piped_file() -> Iterator[Path]:
 def list_queries(db: Db = None) -> None:
     """List the index's saved queries, by topic."""
     from actdb.index.connection import index_path
-    from actdb.index.objects import stored_queries
     from actdb.index.reading import reading
+    from actdb.index.saved_queries import stored_queries
     from actdb.render.table import table_text
 
     with reading(index_path(db)) as connection:

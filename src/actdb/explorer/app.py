@@ -1,6 +1,7 @@
 """Addresses, and which workers answer them."""
 
 import io
+import mimetypes
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,9 +21,12 @@ from actdb.explorer.pages.reference import reference
 from actdb.explorer.workers import Busy, Limits, Workers
 
 PAGE_SECONDS = 60
+MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".woff2": "font/woff2"}
 
 
 def create_app(path: Path, token: str, limits: Limits, max_rows: int) -> Flask:
+    for suffix, media_type in MEDIA_TYPES.items():  # Windows takes these from its registry, where they may be wrong.
+        mimetypes.add_type(media_type, suffix)
     app = Flask(__name__)
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "finalize": wording.harmless}
     app.jinja_env.filters.update(wording.FILTERS)

@@ -75,6 +75,9 @@ def rewrite(path: Path) -> None:
             except duckdb.Error as error:
                 raise UserError(f"{path.name} could not be rewritten: {plain_message(error)}") from error
             copy_access(path, draft)
+            with suppress(PermissionError):
+                draft.replace(path)
+        if draft.exists():  # Windows replaces no file that is open, which also keeps anyone else's from being replaced.
             draft.replace(path)
 
 

@@ -152,6 +152,8 @@ def attach(connection: Connection, path: Path, read_only: bool) -> None:
             return
         except duckdb.Error as error:
             found = re.search(r"(?:held|open) in\s+(.*?) \(PID (\d+)\)", str(error))
+            if re.search("No locks available|not supported|not implemented", str(error)) and "lock" in str(error):
+                raise no_locks(path) from None
             if "Unique file handle conflict" in str(error):
                 pid, holder = None, "another connection in this process"
             elif re.search("Could not set lock|already open in", str(error)):
@@ -170,6 +172,13 @@ def attach(connection: Connection, path: Path, read_only: bool) -> None:
             say(f"Waiting for {holder} {until}.")
             told = True
         time.sleep(0.02)
+
+
+def no_locks(path: Path) -> UserError:
+    return UserError(
+        f"The disk that holds {path} has no file locks, which DuckDB needs. Some network disks are mounted so. "
+        "Keep the index on a local disk, and name it with --db."
+    )
 
 
 def catalog_name(path: Path) -> str:

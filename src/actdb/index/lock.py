@@ -1,5 +1,6 @@
 """One ingest at a time for each index, so that what it planned is still true when it publishes."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from filelock import FileLock, Timeout
 from actdb.advice import advising
 from actdb.errors import UserError
 from actdb.index import connection as opening
-from actdb.index.connection import SPILL, has_unpublished_parts, log_file, parts_folder, running_ingest
+from actdb.index.connection import SPILL, has_unpublished_parts, log_file, no_locks, parts_folder, running_ingest
 from actdb.index.reading import stored_version
 from actdb.index.writing import writing
 from actdb.messages import say
@@ -60,7 +61,7 @@ def locked(path: Path) -> Iterator[None]:
 def acquire(path: Path, lock_file: Path) -> FileLock:
     told = False
     while True:
-        lock = FileLock(lock_file)
+        lock = FileLock(lock_file, fallback_to_soft=False)
         try:
             lock.acquire(timeout=0.5)
             return lock
@@ -70,6 +71,10 @@ def acquire(path: Path, lock_file: Path) -> FileLock:
             if not told:
                 say(f"Waiting for process {running_ingest(path)}, which is adding to {path.name}. One may at a time.")
             told = True
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+            raise no_locks(path) from None
 
 
 def discard_unpublished(path: Path) -> None:

@@ -12,6 +12,7 @@ import duckdb
 from actdb.files import fingerprint
 from actdb.index.connection import STORE, Connection, identifier, literal
 from actdb.index.resolver import refresh_spellings
+from actdb.index.saved_queries import stored_queries
 from actdb.messages import say
 from actdb.queries.catalog import Parameter, SavedQuery, built_in_queries, helper_scripts, parse
 
@@ -39,13 +40,6 @@ class View:
 def built_in_views() -> list[View]:
     views = (parse(path.stem, path.read_text(encoding="utf-8"), "") for path in sorted(FOLDER.glob("views/*.sql")))
     return [View(v.name, v.description, dict(DOCUMENTED_COLUMN.findall(v.body)), v.body) for v in views]
-
-
-def stored_queries(connection: Connection, name: str | None = None) -> list[SavedQuery]:
-    rows = connection.execute(
-        f"SELECT name, source, topic FROM {STORE}.queries WHERE coalesce(name = ?, true) ORDER BY topic, name", [name]
-    )
-    return [parse(*row) for row in rows.fetchall()]
 
 
 def private_views() -> str:

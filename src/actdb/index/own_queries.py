@@ -22,9 +22,10 @@ from actdb.index.connection import (
     plain_errors,
     plain_message,
 )
-from actdb.index.objects import USER_TOPIC, stored_queries, with_quoted_parameters
+from actdb.index.objects import USER_TOPIC, with_quoted_parameters
 from actdb.index.questions import without_semicolon
 from actdb.index.rows import insert_row
+from actdb.index.saved_queries import stored_queries
 from actdb.index.writing import writing
 from actdb.queries.catalog import NAME, Parameter, SavedQuery, built_in_queries, parse, parse_parameter
 

@@ -11,7 +11,7 @@ import duckdb
 
 from actdb.errors import UserError, nearest
 from actdb.index.connection import Connection
-from actdb.index.objects import stored_queries
+from actdb.index.saved_queries import stored_queries
 from actdb.queries.catalog import NAME, SavedQuery, built_in_queries
 
 BATCH_ROWS = 10_000

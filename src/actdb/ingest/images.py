@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from actdb.advice import command
+from actdb.archives import shard_and_name
 from actdb.errors import Unconfirmed, UserError
 from actdb.geometry import Preprocessing
 from actdb.index.compaction import erase_remains
@@ -127,7 +128,8 @@ def ingest_images(
 
 
 def scan_executor(cluster: str | None, root: Path, names: Sequence[str]) -> Executor:
-    return executor(cluster, root / names[0] if names and root.is_dir() else root)
+    shard = shard_and_name(root, names[0]) if names else (root, "")
+    return executor(cluster, shard[0] if shard else root / names[0])
 
 
 def require_some_picture(finished: list[Part], parts: Parts) -> None:

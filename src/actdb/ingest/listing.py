@@ -1,15 +1,15 @@
-"""Finding the pictures in a folder, a zip or a list of files."""
+"""Finding the pictures in a folder, an archive or a list of files."""
 
 import os
-import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from actdb.archives import ARCHIVES, SHARDS, Unreadable, open_archive, stamp_of
 from actdb.errors import UserError
 from actdb.messages import counted
-from actdb.pictures import SUFFIXES, member_name
+from actdb.pictures import SUFFIXES
 
 MAX_PICTURES = 20_000_000
 MAX_LIST_BYTES = 4_000_000_000
@@ -28,9 +28,9 @@ class Listing:
     stamps: dict[str, str] = field(default_factory=dict)
     passed_over: Counter[str] = field(default_factory=Counter)
 
-    def add(self, file_name: str, stamp: str) -> None:
+    def add(self, file_name: str, stamp: str, is_picture: bool = False) -> None:
         suffix = file_name[file_name.rfind(".") :].lower() if "." in file_name.rpartition("/")[2] else "no suffix"
-        if suffix not in SUFFIXES:
+        if suffix not in SUFFIXES and not is_picture:
             self.passed_over[suffix] += 1
         elif not file_name.isascii() and file_name != file_name.encode(errors="replace").decode():
             self.passed_over["name is not UTF-8"] += 1
@@ -55,32 +55,28 @@ def list_pictures(pictures: Pictures) -> Listing:
             raise UserError(f"There is no folder, zip or list of pictures at {path}.")
         elif path.suffix.lower() in LIST_SUFFIXES:
             listing = list_files(read_list(path), path)
-        elif path.suffix.lower() == ".zip":
-            listing = list_zip(path)
+        elif path.suffix.lower() in ARCHIVES:
+            listing = Listing(path.stem, path.resolve(), path.resolve())
+            add_archive(listing, path)
+        elif path.name.lower().endswith((".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")):
+            raise UserError(
+                f"{path.name} is compressed, so its pictures cannot be read singly. Decompress it to a .tar."
+            )
         elif path.suffix.lower() in SUFFIXES:
             listing = list_files([path], None)
         else:
             raise UserError(
-                f"{path.name} is not a picture, a folder, a .zip, or a .txt that lists pictures. Pass one of those."
+                f"{path.name} is not a picture, a folder, a .zip, .tar or .parquet, or a .txt that lists pictures."
             )
     if not listing.stamps:
         passed_over = f" {listing.passed_over_text()}" if listing.passed_over else ""
-        raise UserError(f"{listing.location} has no JPEG, PNG, WebP, AVIF, TIFF, BMP or GIF file.{passed_over}")
+        raise UserError(f"{listing.location} has no JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF file.{passed_over}")
     listing.stamps = dict(sorted(listing.stamps.items()))
     return listing
 
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
-
-
-def stamp_of(path: str | Path) -> str:
-    """The change time catches an edit that kept the size and put the modification time back."""
-    try:
-        status = os.stat(path)  # noqa: PTH116 (making a Path for each of a million files is most of the time)
-    except OSError:
-        return ""
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def list_folder(folder: Path) -> Listing:
@@ -98,23 +94,24 @@ def list_folder(folder: Path) -> Listing:
                     yield prefix + entry.name, stamp_of(entry.path)
 
     listing = Listing(folder.name, folder.resolve(), folder.resolve())
+    shards = []
     for file_name, stamp in walk(str(folder), "", frozenset()):
         listing.add(file_name, stamp)
+        shards += [file_name] * file_name.lower().endswith(SHARDS)
+    for shard in sorted(shards) if not listing.stamps else ():
+        listing.passed_over -= Counter([Path(shard).suffix.lower()])
+        add_archive(listing, folder / shard, f"{shard}/")
     return listing
 
 
-def list_zip(path: Path) -> Listing:
-    listing = Listing(path.stem, path.resolve(), path.resolve())
+def add_archive(listing: Listing, path: Path, prefix: str = "") -> None:
     try:
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.infolist():
-                if not member.is_dir() and not any(map(is_hidden, PurePosixPath(member.filename).parts)):
-                    listing.add(
-                        member_name(member), f"{member.file_size}:{member.CRC}:{member.date_time}".replace(" ", "")
-                    )
-    except zipfile.BadZipFile:
-        raise UserError(f"{path} is not a whole zip file. If it was a download, fetch it again.") from None
-    return listing
+        archive = open_archive(path)
+    except Unreadable as problem:
+        raise UserError(f"{path} {problem}.") from None
+    for name, stamp in archive.stamps.items():
+        if not any(map(is_hidden, name.split("/"))):
+            listing.add(prefix + name, stamp, is_picture=path.suffix.lower() == ".parquet")
 
 
 def read_list(path: Path) -> list[Path]:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from actdb.archives import Unreadable
 from actdb.ingest.devices import cores
-from actdb.pictures import FULL_RANGE, PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
+from actdb.pictures import FULL_RANGE, PictureFiles, memory_turn, open_picture, upright_rgb
 
 FILES_AT_ONCE = 100
 

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
+from actdb.archives import Unreadable
 from actdb.errors import UserError
 from actdb.geometry import Preprocessing
 from actdb.index.publish.scan_parts import PICTURES, band_channels, layer_table_name
@@ -21,7 +22,7 @@ from actdb.ingest.models.engines import library_versions
 from actdb.ingest.models.model import Model
 from actdb.ingest.parts import parquet
 from actdb.ingest.runner import Advance, Tables
-from actdb.pictures import PictureFiles, UnknownRange, Unreadable, memory_turn, open_picture, upright_rgb
+from actdb.pictures import PictureFiles, UnknownRange, memory_turn, open_picture, upright_rgb
 
 PREVIEW_SIDE = 224  # The least short side of a preview, unless the original's is less.
 PREVIEW_LONGEST = 16_384
@@ -125,8 +126,8 @@ def read_picture(
     except Unreadable as problem:
         row["problem"] = str(problem)
         return None
-    except OSError as error:
-        row["problem"] = f"it cannot be read: {error.strerror or error}"
+    except (OSError, KeyError) as error:
+        row["problem"] = f"it cannot be read: {getattr(error, 'strerror', None) or error}"
         return None
     row["sha256"] = hashlib.sha256(contents).hexdigest()
     return np.asarray(preprocessing.cropped(resized))

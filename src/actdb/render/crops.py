@@ -10,12 +10,13 @@ from pathlib import Path
 
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
+from actdb.archives import Unreadable
 from actdb.errors import UserError
 from actdb.index.connection import Connection
 from actdb.index.labels import Object, objects_in
 from actdb.index.places import previews_by_key
 from actdb.messages import counted, say
-from actdb.pictures import FULL_RANGE, PictureFiles, Unreadable, memory_turn, open_picture, upright_rgb
+from actdb.pictures import FULL_RANGE, PictureFiles, memory_turn, open_picture, upright_rgb
 from actdb.render.lettering import draw_text, shortened, text_width
 from actdb.render.tiles import Tile
 

@@ -56,7 +56,7 @@ def study(
     db: Place | None = None,
 ) -> Path:
     """Do what `actdb study` does, and return the report's path. Whatever was done before is not done again."""
-    require_extra("ingest", "torch", "pooch")
+    require_extra("ingest", "torch", "requests")
     index = index_path(db)
     path = checked_output(output, index)
     if labels and not Path(labels).expanduser().exists():

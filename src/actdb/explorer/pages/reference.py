@@ -2,7 +2,7 @@
 
 from actdb.explorer.panels import Args, Context
 from actdb.index.connection import Connection, identifier, records
-from actdb.index.objects import stored_queries
+from actdb.index.saved_queries import stored_queries
 from actdb.index.shown_sql import as_sql, call
 from actdb.queries.catalog import NAME, SavedQuery
 

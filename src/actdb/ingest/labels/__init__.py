@@ -27,8 +27,7 @@ def ingest_labels(
 ) -> None:
     """Label a dataset that is in the index, replacing whatever the same source said before.
 
-    `path` is a COCO or LVIS file, a CSV of file and label, a YOLO data.yaml or folder, or the pictures' own folder or
-    zip for a class per subfolder. `source` names the labels; by default they are named after the file.
+    `path` is what `actdb ingest labels` takes. `source` names the labels; by default they are named after the file.
     """
     index, path, options = index_path(db), Path(path), options or LabelOptions()
     if source is not None and not source.strip():

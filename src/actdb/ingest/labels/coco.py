@@ -1,12 +1,13 @@
 """COCO's JSON as its many exporters write it, and LVIS. Read as a stream, once for each of its three lists."""
 
+import re
 from cmath import rect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from math import isfinite, radians
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import ijson
 
@@ -17,6 +18,7 @@ from actdb.ingest.labels.records import Box, Entry, Reading, Shape, Size, Spool,
 from actdb.messages import counted
 
 Record = dict[str, Any]
+NOT_A_NUMBER = re.compile(r"((?:^|[:,[])\s*)(?:NaN|-?Infinity)(?=\s*[,\]}])")
 FLAGS = {"0": False, "false": False, "none": False, "": False, "1": True, "true": True}
 
 
@@ -128,13 +130,25 @@ class CocoReader:
 def items(path: Path, prefix: str) -> Iterator[Any]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            chunks = iter(lambda: file.read(65536).encode(), b"")
-            yield from ijson.items(ijson.from_iter(chunks), prefix, use_float=True)
+            yield from ijson.items(ijson.from_iter(strict_json(file)), prefix, use_float=True)
     except ijson.JSONError as error:
         told = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         reason, near, *_ = (*map(str.strip, told.split("\n")), "")
         where = f", near {near!r}" if near else ""
         raise UserError(f"it is not whole, valid JSON ({reason.rstrip('.')}{where}). Export it again.") from None
+
+
+def strict_json(file: TextIO) -> Iterator[bytes]:
+    """With null for the NaN and Infinity that Python writes. Each piece ends after a comma, so none is cut in two."""
+    rest = ""
+    while piece := file.read(65536):
+        whole, comma, rest = (rest + piece).rpartition(",") if "," in piece else (rest + piece, "", "")
+        yield without_nan(whole + comma)
+    yield without_nan(rest)
+
+
+def without_nan(text: str) -> bytes:
+    return (NOT_A_NUMBER.sub(r"\1null", text) if "NaN" in text or "Infinity" in text else text).encode()
 
 
 def what_it_is(path: Path) -> str:
@@ -172,7 +186,7 @@ def size_of(record: Record) -> Size | None:
 
 
 def box_of(given: Any) -> Box | None:
-    if not given:
+    if not given or (isinstance(given, list) and None in given):
         return None
     if not isinstance(given, list) or len(given) != 4:
         raise ValueError(f"bbox is four numbers, not {given!r:.60}")
@@ -198,7 +212,7 @@ def polygons_of(given: Any) -> list[list[float]]:
         polygons = [[value for point in polygons for value in point]]
     if any(len(polygon) % 2 for polygon in polygons):
         raise ValueError("a polygon has an x without a y")
-    return [numbers(polygon) for polygon in polygons if len(polygon) >= 6]
+    return [numbers(polygon) for polygon in polygons if len(polygon) >= 6 and None not in polygon]
 
 
 def numbers(given: list[Any]) -> list[float]:

@@ -60,7 +60,9 @@ def publish(connection: Connection, dataset_id: int, labels: Labels, source: str
     before = current_sources(connection, dataset_id)
     name = source or source_name(before, labels.location, labels.sha256)
     retire_source(connection, dataset_id, name)
-    writer = Writer(connection, new_ids(connection), spellings(connection, dataset_id, reading.categories))
+    renamed = {category: reading.renames.get(category, category) for category in reading.categories}
+    spelt = spellings(connection, dataset_id, renamed.values())
+    writer = Writer(connection, new_ids(connection), {category: spelt[name] for category, name in renamed.items()})
     provenance = {
         "label_source_id": writer.source_id,
         "dataset_id": dataset_id,

@@ -82,6 +82,7 @@ class Reading:
     listed: int  # How many pictures the source speaks of, in the dataset or not.
     inputs: list[Path]
     notes: list[str] = field(default_factory=list)
+    renames: dict[str, str] = field(default_factory=dict)  # Categories that are stored under another name.
 
 
 def category_name(text: object) -> str:

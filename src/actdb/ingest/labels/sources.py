@@ -1,5 +1,6 @@
 """Telling what kind of labels a path holds, and reading them."""
 
+import hashlib
 import re
 import time
 import unicodedata
@@ -13,17 +14,27 @@ from actdb.index.connection import Connection
 from actdb.index.publish.labels import current_sources, images_stamp
 from actdb.ingest.labels.matching import Matcher
 from actdb.ingest.labels.records import LabelOptions, Reading, Spool
+from actdb.ingest.labels.shards import PARQUET, WEBDATASET, read_shards, shards_of
 from actdb.ingest.labels.stamps import contents_sha256, files_in, stamp_of
 from actdb.ingest.labels.subfolders import SUBFOLDERS, read_subfolders
+from actdb.ingest.labels.synsets import synset_names
 from actdb.ingest.labels.table import TABLE, read_table
 from actdb.messages import byte_size, say
 
 MOST_CATEGORIES = 100_000
+VOC_START = re.compile(rb"<annotation[ >]")
 SLOW_BYTES = 50_000_000
 KINDS = (
-    "Name a COCO or LVIS .json, a .csv, a YOLO data.yaml, or the pictures' own folder if its subfolders are classes."
+    "Name a COCO or LVIS .json, a .csv or .jsonl, a YOLO data.yaml, a folder of Pascal VOC files, or the pictures "
+    "themselves if they are in Parquet, in tars or in a subfolder for each class."
 )
-VOC = "it holds Pascal VOC labels, which actdb does not read. Convert them to COCO or YOLO."
+METADATA_FILES = ("metadata.jsonl", "metadata.csv")  # Hugging Face's, beside the pictures of each split.
+FORMATS_TAKING = {
+    "file_column": (TABLE,),
+    "label_column": (TABLE, PARQUET, WEBDATASET),
+    "label_separator": (TABLE, PARQUET, WEBDATASET),
+    "class_depth": (SUBFOLDERS,),
+}
 
 
 @dataclass
@@ -59,9 +70,10 @@ def read_labels(
     matcher, spool, options = Matcher(file_names, root.resolve()), Spool(index.parent), options or LabelOptions()
     started = time.time_ns()
     try:
-        reading = (read_folder if location.is_dir() else read_file)(location, matcher, spool, options)
+        reading = read_own(matcher, spool, options) if location == matcher.root else None
+        reading = reading or (read_folder if location.is_dir() else read_file)(location, matcher, spool, options)
         for name, value in vars(options).items():
-            if value is not None and reading.format != (SUBFOLDERS if name == "class_depth" else TABLE):
+            if value is not None and reading.format not in FORMATS_TAKING[name]:
                 raise UserError(f"they are read as {reading.format}, which takes no --{name.replace('_', '-')}.")
         if len(reading.categories) > MOST_CATEGORIES:
             raise UserError(f"it has {len(reading.categories):,} categories, and the limit is {MOST_CATEGORIES:,}.")
@@ -69,8 +81,16 @@ def read_labels(
         raise UserError(f"Cannot use {path} as labels: {error}") from None
     except UnicodeError:
         raise UserError(f"Cannot use {path} as labels: it is not UTF-8 text. Save it as UTF-8.") from None
+    reading.renames = synset_names(reading.categories)
+    reading.notes += [
+        f"ImageNet's ids were given names, such as {name!r}." for name in list(reading.renames.values())[:1]
+    ]
     reading.notes += matcher.notes + lookalikes(reading.categories)
-    stamp, sha256 = stamp_of(reading.inputs, options), contents_sha256(reading.inputs)
+    # Shards are mostly pictures, so hashing them would take as long as reading those.
+    is_in_shards = reading.format in (PARQUET, WEBDATASET)
+    stamp = stamp_of(reading.inputs, options)
+    labelled = [[name, entry.unplaced] for name, entry in reading.entries.items()] if is_in_shards else None
+    sha256 = hashlib.sha256(ascii(labelled).encode()).hexdigest() if labelled else contents_sha256(reading.inputs)
     changed = any(started < file.stat().st_ctime_ns <= time.time_ns() for file in files_in(reading.inputs))
     return Labels(location, reading, spool, None if changed else stamp, sha256, matcher, index, options)
 
@@ -88,8 +108,29 @@ def lookalikes(categories: Iterable[str]) -> list[str]:
     return []
 
 
+def read_own(matcher: Matcher, spool: Spool, options: LabelOptions) -> Reading | None:
+    """The labels that a dataset carries with its pictures, in its shards or in tables beside them."""
+    if options.class_depth is not None:
+        return None
+    if shards := shards_of(matcher):
+        return read_shards(shards, options)
+    splits = ["", *sorted({name.partition("/")[0] + "/" for name in matcher.file_names if "/" in name})]
+    tables = {
+        split: path for split in splits for name in METADATA_FILES if (path := matcher.root / split / name).is_file()
+    }
+    whole = Reading(TABLE, {}, {}, 0, list(tables.values()))
+    for split, table in tables.items():
+        names = [name.removeprefix(split) for name in matcher.file_names if name.startswith(split)]
+        one = read_table(table, Matcher(names, table.parent), spool, options)
+        whole.categories |= one.categories
+        whole.entries |= {split + name: entry for name, entry in one.entries.items()}
+        whole.listed, whole.notes = whole.listed + one.listed, list(dict.fromkeys(whole.notes + one.notes))
+    return whole if tables else None
+
+
 def read_file(path: Path, matcher: Matcher, spool: Spool, options: LabelOptions) -> Reading:
     from actdb.ingest.labels.coco import read_coco
+    from actdb.ingest.labels.voc import read_voc
     from actdb.ingest.labels.yolo import NAME_LISTS, read_yolo
 
     if path == matcher.root:
@@ -104,10 +145,12 @@ def read_file(path: Path, matcher: Matcher, spool: Spool, options: LabelOptions)
     if start.startswith((b"PK\x03\x04", b"\x1f\x8b")):
         raise UserError("it is an archive. Unpack it, and name the label file inside.")
     if suffix == ".xml":
-        raise UserError(VOC if b"<annotation>" in start or b"<annotation " in start else f"it is XML. {KINDS}")
+        if not VOC_START.search(start):
+            raise UserError(f"it is XML, but not Pascal VOC. {KINDS}")
+        return read_voc(path, matcher, spool)
     if suffix in (".yaml", ".yml") or path.name.lower() in NAME_LISTS:
         return read_yolo(path, None, matcher, spool)
-    if suffix in (".csv", ".tsv", ".txt"):
+    if suffix in (".csv", ".tsv", ".txt", ".jsonl"):
         return read_table(path, matcher, spool, options)
     if suffix == ".json":
         if path.stat().st_size > SLOW_BYTES:
@@ -117,6 +160,7 @@ def read_file(path: Path, matcher: Matcher, spool: Spool, options: LabelOptions)
 
 
 def read_folder(folder: Path, matcher: Matcher, spool: Spool, options: LabelOptions) -> Reading:
+    from actdb.ingest.labels.voc import read_voc
     from actdb.ingest.labels.yolo import label_files, names_file_in, read_yolo
 
     nearby = [folder] if folder == matcher.root else [folder, *folder.parents[:2]]  # As above train/labels/.
@@ -124,14 +168,14 @@ def read_folder(folder: Path, matcher: Matcher, spool: Spool, options: LabelOpti
     names_file = next(filter(None, map(names_file_in, nearby if has_text else [folder])), None)
     if names_file and (has_text or folder != matcher.root):
         return read_yolo(names_file, folder, matcher, spool)
+    if holds_voc(folder) and options.class_depth is None:
+        return read_voc(folder, matcher, spool)
     if folder == matcher.root and not (has_text and (folder / "labels").is_dir()):
         try:
             return read_subfolders(matcher.file_names, options.class_depth)
         except UserError:
-            if not has_text and not holds_voc(folder):
+            if not has_text:
                 raise
-    if holds_voc(folder):
-        raise UserError(VOC)
     if has_text:
         raise UserError("it holds YOLO text files but not the classes' names. Add its data.yaml or classes.txt.")
     if inside := next(chain(folder.glob("*.json"), folder.glob("*.csv")), None):
@@ -141,7 +185,7 @@ def read_folder(folder: Path, matcher: Matcher, spool: Spool, options: LabelOpti
 
 def holds_voc(folder: Path) -> bool:
     first = next(chain(folder.glob("*.xml"), folder.glob("*/*.xml")), None)
-    return first is not None and b"<annotation" in beginning(first)
+    return first is not None and bool(VOC_START.search(beginning(first)))
 
 
 def beginning(path: Path) -> bytes:

@@ -1,4 +1,4 @@
-"""Knowing whether a source's files have changed. A folder among its inputs stands for the text files under it."""
+"""Knowing whether a source's files have changed. A folder stands for the text and XML files under it."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from actdb.files import file_sha256
 from actdb.ingest.labels.records import LabelOptions
 
 
-def text_files(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path, *suffixes: str) -> Iterator[Path]:
     seen = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:  # A link back up.
@@ -17,12 +17,12 @@ def text_files(folder: Path) -> Iterator[Path]:
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        yield from (Path(parent, name) for name in sorted(files) if name.lower().endswith(".txt") and name[0] != ".")
+        yield from (Path(parent, name) for name in sorted(files) if name.lower().endswith(suffixes) and name[0] != ".")
 
 
 def files_in(inputs: Iterable[Path]) -> Iterator[Path]:
     for path in inputs:
-        yield from filter(Path.is_file, text_files(path) if path.is_dir() else [path])
+        yield from filter(Path.is_file, files_under(path, ".txt", ".xml") if path.is_dir() else [path])
 
 
 def stamp_of(inputs: Iterable[Path], options: LabelOptions) -> str:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from actdb.errors import UserError, nearest
+from actdb.errors import UserError
 from actdb.ingest.labels.matching import Matcher
 from actdb.ingest.labels.records import Entry, LabelOptions, Reading, Shape, Spool, category_name
 from actdb.ingest.labels.table_cells import (
@@ -23,6 +23,7 @@ from actdb.ingest.labels.table_layout import (
     column_key,
     data_rows,
     find_layout,
+    label_column_named,
     named_column,
 )
 from actdb.messages import counted
@@ -99,11 +100,7 @@ def read_table(path: Path, matcher: Matcher, spool: Spool, options: LabelOptions
 
 def read_statements(path: Path, layout: Layout, options: LabelOptions) -> Statements:
     if wanted := options.label_column:
-        column = named_column(layout.header, (re.escape(column_key(wanted)),))
-        if column not in layout.other_columns:
-            others = [layout.header[other] for other in layout.other_columns]
-            raise UserError(f"it has no column of labels called {wanted!r}. Nearest: {nearest(wanted, others)}.")
-        return read_names(path, layout, [column], options.label_separator)
+        return read_names(path, layout, [label_column_named(layout.header, wanted)], options.label_separator)
     further = [column for column in layout.other_columns if FURTHER_LABELS.fullmatch(column_key(layout.header[column]))]
     if (column := named_column(layout.header, LABEL_COLUMNS)) is not None:
         return read_names(path, layout, list(dict.fromkeys([column, *further])), options.label_separator)

@@ -1,20 +1,22 @@
 """Finding the separator, the header and the rows of a table of files, however a spreadsheet saved it."""
 
 import csv
+import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from actdb.errors import UserError
+from actdb.errors import UserError, nearest
 from actdb.ingest.labels.records import LabelOptions
 
 Row = tuple[int, list[str]]  # A line's number and its cells.
 
 HEADER_WITHIN_ROWS = 50
-SUFFIX = r"\.(jpe?g|png|webp|avif|tiff?|bmp|gif)"
+KEYS_WITHIN_ROWS = 1000
+SUFFIX = r"\.(jpe?g|png|webp|avif|tiff?|bmp|gif|hei[cf])"
 PICTURE = re.compile(rf"{SUFFIX}$", re.IGNORECASE)
 RUN_ON = re.compile(rf"{SUFFIX}[\s,;|](?!.*{SUFFIX}$)", re.IGNORECASE)
 SPACED = re.compile(rf"(.+?{SUFFIX}) +(\S.*)", re.IGNORECASE)  # A list such as "a.jpg 3".
@@ -45,7 +47,31 @@ class Layout:
     other_columns: list[int]
 
 
+def json_rows(path: Path) -> Iterator[Row]:
+    """A JSON object on each line, as a table under a header of the first objects' keys."""
+
+    def records() -> Iterator[tuple[int, dict[str, object]]]:
+        with path.open(encoding="utf-8-sig") as file:
+            for line, text in enumerate(file, 1):
+                try:
+                    yield from [(line, dict(json.loads(text)))] if text.strip() else []
+                except ValueError, TypeError:
+                    raise UserError(f"line {line} is not a JSON object.") from None
+
+    def cell(value: object) -> str:
+        return (
+            "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        )
+
+    header = list(dict.fromkeys(key for _, record in islice(records(), KEYS_WITHIN_ROWS) for key in record))
+    yield 0, header
+    yield from ((line, [cell(record.get(key)) for key in header]) for line, record in records())
+
+
 def rows_of(path: Path, separator: str, *, strict: bool = True) -> Iterator[Row]:
+    if path.suffix.lower() == ".jsonl":
+        yield from json_rows(path)
+        return
     with path.open(encoding="utf-8-sig", newline="") as file:
         # Spaces after a closing quote are all that the strict reader would otherwise refuse in a sound file.
         lines = (re.sub(r'" +(?=[,;\t\r\n]|$)', '"', line) for line in file)
@@ -65,7 +91,8 @@ def find_layout(path: Path, options: LabelOptions) -> Layout:
     tops: dict[str, list[Row]] = {}
     for separator in ",;\t|":
         tops[separator] = []
-        with suppress(UserError):  # Split the wrong way, a sound file may not be.
+        # Split the wrong way, a sound file may not be.
+        with nullcontext() if path.suffix.lower() == ".jsonl" else suppress(UserError):
             tops[separator].extend(islice(rows_of(path, separator, strict=False), HEADER_WITHIN_ROWS))
     file_names = (re.escape(column_key(options.file_column)),) if options.file_column else FILE_COLUMNS
     layouts = [layout for separator, top in tops.items() if (layout := layout_of(separator, top, file_names))]
@@ -122,6 +149,13 @@ def named_column(header: list[str], patterns: tuple[str, ...]) -> int | None:
         if columns:
             return columns[0]
     return None
+
+
+def label_column_named(header: list[str], wanted: str) -> int:
+    column = named_column(header, (re.escape(column_key(wanted)),))
+    if column is None:
+        raise UserError(f"it has no column called {wanted!r}. Nearest: {nearest(wanted, header)}.")
+    return column
 
 
 def data_rows(path: Path, layout: Layout) -> Iterator[Row]:

@@ -12,7 +12,7 @@ import yaml
 from actdb.errors import UserError
 from actdb.ingest.labels.matching import Matcher
 from actdb.ingest.labels.records import Entry, Reading, Shape, Spool, category_name
-from actdb.ingest.labels.stamps import text_files
+from actdb.ingest.labels.stamps import files_under
 
 MOST_NAMES_BYTES = 10_000_000
 SAMPLED_LINES = 1000
@@ -30,7 +30,7 @@ def names_file_in(folder: Path) -> Path | None:
 def label_files(folder: Path) -> dict[str, Path]:
     """By the name, less its suffix, of the picture that each is for: the last `labels` in its path becomes `images`."""
     found = {}
-    for path in text_files(folder):
+    for path in files_under(folder, ".txt"):
         name = os.path.relpath(path, folder).replace(os.sep, "/")[: -len(".txt")]
         if not NOT_LABELS.fullmatch(name):
             found[re.sub(r"^(.*/|)labels/", r"\1images/", name)] = path

@@ -34,7 +34,7 @@ class Engine:
 
 
 def library_versions(model: Model) -> dict[str, str]:
-    names = ["torch", "onnxruntime", "pillow", "duckdb", *({model.kind} & {"timm", "transformers"})]
+    names = ["torch", "onnxruntime", "pillow", "duckdb", *({model.kind} & {"timm", "torchvision", "transformers"})]
     return {"actdb": VERSION} | {name: version(name) for name in names}
 
 

@@ -49,10 +49,13 @@ def hub_folder(repository: str, companions: Callable[[Path], Sequence[str]], may
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import GatedRepoError
 
-    name, _, revision = repository.partition("@")
+    name, pinned, *_ = *repository.split("@"), "main"
 
-    def snapshot(files: Sequence[str], **options: Any) -> Path:
-        return Path(snapshot_download(name, allow_patterns=list(files), **{"revision": revision or None} | options))
+    def snapshot(files: Sequence[str], revision: str = pinned, local_files_only: bool = False) -> Path:
+        folder = snapshot_download(
+            name, revision=revision, allow_patterns=list(files), local_files_only=local_files_only
+        )
+        return Path(folder)
 
     def has_companions(folder: Path) -> bool:
         names = companions(folder)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from actdb.errors import UserError, nearest, require_extra
 from actdb.files import file_sha256, fingerprint
 from actdb.geometry import Preprocessing
-from actdb.ingest.downloads import INCEPTION5H, fetch
+from actdb.ingest.downloads import INCEPTION5H, Download, fetch
 from actdb.ingest.models.folders import hub_folder, read_config, weights_files
 from actdb.ingest.models.model import FACTORY, INCEPTIONS, Model
 
@@ -29,7 +29,7 @@ def identify(
 
     Without `to_scan`, only its shapes are wanted, so it may be untrained or random.
     """
-    require_extra("ingest", "torch", "onnxruntime", "safetensors", "pooch")
+    require_extra("ingest", "torch", "onnxruntime", "safetensors", "requests")
     if not isinstance(preprocessing, Preprocessing | None):
         raise UserError("preprocessing must be an actdb.Preprocessing: peaks cannot be mapped back through a function.")
     weights_file = Path(weights).expanduser().resolve() if weights else None
@@ -47,6 +47,12 @@ def identify(
         return Model(
             name, "inception", name, sha256, fingerprint([name, sha256, chosen]), weights_file, None, preprocessing
         )
+
+    if name.lower().startswith("torchvision/") and not Path(name).is_dir():
+        published = torchvision_weights(name := name.lower())
+        sha256 = file_sha256(weights_file or fetch(published, download))
+        code = fingerprint([name, published.file_name, sha256, chosen])
+        return Model(name, "torchvision", name, sha256, code, weights_file, None, preprocessing)
 
     folder = Path(name).expanduser()
     if folder.is_dir():
@@ -72,6 +78,18 @@ def identify(
     return Model(
         name, kind, source, sha256, fingerprint([configs, sha256, chosen]), weights_file, folder, preprocessing
     )
+
+
+def torchvision_weights(name: str) -> Download:
+    """They are kept where torchvision looks for them. A file's name ends with the start of its SHA-256."""
+    import torch
+    from torchvision import models
+
+    known = [f"torchvision/{each}" for each in models.list_models(models)]
+    if name not in known:
+        raise UserError(f"torchvision has no classifier {name!r}. Nearest: {nearest(name, known)}.")
+    url = models.get_model_weights(name.partition("/")[2]).DEFAULT.url
+    return Download(url, Path(url).stem.rpartition("-")[2], "--weights", Path(torch.hub.get_dir(), "checkpoints"))
 
 
 def hub_name(name: str) -> str:

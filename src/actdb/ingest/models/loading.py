@@ -2,23 +2,26 @@
 
 import copy
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from actdb.errors import UserError
-from actdb.geometry import Preprocessing, Size
+from actdb.geometry import Preprocessing
 from actdb.ingest.models.checkpoints import Gaps, load_tensors
 from actdb.ingest.models.folders import read_config
 from actdb.ingest.models.inception import InceptionV1
 from actdb.ingest.models.model import Model
+from actdb.ingest.models.processors import (
+    image_processor,
+    is_bgr,
+    timm_preprocessing,
+    torchvision_preprocessing,
+    transformers_preprocessing,
+)
 from actdb.ingest.models.weight_files import read_tensors
-from actdb.messages import say
 
 INCEPTION_INPUT = Preprocessing(224, (224, 224), "bilinear", (117 / 255,) * 3, (1 / 255,) * 3, "nearest")
 
@@ -28,6 +31,7 @@ class Network:
     module: nn.Module
     preprocessing: Preprocessing
     gaps: Gaps = field(default_factory=Gaps)
+    is_bgr: bool = False
 
     def __call__(self, pixels: Tensor) -> Any:
         """Run on cropped pictures: bytes, shaped (batch, height, width, 3)."""
@@ -35,7 +39,8 @@ class Network:
             torch.tensor([255 * value for value in values], device=pixels.device).view(1, -1, 1, 1)
             for values in (self.preprocessing.mean, self.preprocessing.std)
         )
-        return self.module((pixels.permute(0, 3, 1, 2).contiguous().float() - mean) / std)
+        values = (pixels.permute(0, 3, 1, 2).contiguous().float() - mean) / std
+        return self.module(values.flip(1) if self.is_bgr else values)
 
     def noise(self, count: int, seed: int = 0) -> Tensor:
         width, height = self.preprocessing.crop
@@ -52,16 +57,31 @@ def load(model: Model) -> Network:
     if model.kind == "python":
         assert model.preprocessing
         return Network(copy.deepcopy(model.module), model.preprocessing, model.gaps or Gaps())
-    module, gaps = load_timm(model) if model.kind == "timm" else load_transformers(model), Gaps()
+    loader = {"timm": load_timm, "torchvision": load_torchvision, "transformers": load_transformers}[model.kind]
+    module, gaps = loader(model), Gaps()
     if model.weights:
         tensors = read_tensors(model.weights)
         if model.kind == "transformers" and tensors.keys() != module.state_dict().keys():
             tensors = renamed_by_transformers(model, tensors)
         gaps = load_tensors(module, tensors, model.weights.name)
-    preprocessing = model.preprocessing or (
-        timm_preprocessing(module) if model.kind == "timm" else transformers_preprocessing(str(model.folder))
-    )
-    return Network(module.float().eval(), preprocessing, gaps)
+    processor = image_processor(str(model.folder)) if model.kind == "transformers" and not model.preprocessing else None
+    if model.preprocessing:
+        preprocessing = model.preprocessing
+    elif processor:
+        preprocessing = transformers_preprocessing(processor)
+    else:
+        preprocessing = timm_preprocessing(module) if model.kind == "timm" else torchvision_preprocessing(model.name)
+    return Network(module.float().eval(), preprocessing, gaps, is_bgr(processor))
+
+
+def load_torchvision(model: Model) -> nn.Module:
+    from torchvision.models import get_model
+
+    try:
+        # Named weights also set what the builder must be told, such as GoogLeNet's own normalisation.
+        return get_model(model.name.partition("/")[2], weights=None if model.weights else "DEFAULT")
+    except Exception as error:
+        raise UserError(f"torchvision cannot load {model.name}: {str(error).splitlines()[0][:300]}") from error
 
 
 def load_timm(model: Model) -> nn.Module:
@@ -100,7 +120,19 @@ def load_transformers(model: Model) -> nn.Module:
         raise UserError(f"transformers cannot load {model.source}: {str(error).splitlines()[0][:300]}") from error
     if missing := sorted(key for key in report["missing_keys"] if not key.endswith("num_batches_tracked")):
         raise UserError(f"{model.source} lacks the weights {', '.join(missing[:3])}, which would be left random.")
-    return getattr(module, "vision_model", module)
+    tower = getattr(module, "vision_model", module)
+    if tower.config.model_type == "siglip2_vision_model":
+        tower.register_forward_pre_hook(as_patches)
+    return tower
+
+
+def as_patches(tower: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """SigLIP 2's NaFlex models take a row of patches, a mask of those that are real, and the shape of their grid."""
+    side = tower.config.patch_size  # type: ignore[union-attr]
+    grid = inputs[0].unflatten(3, (-1, side)).unflatten(2, (-1, side)).permute(0, 2, 4, 3, 5, 1)
+    patches = grid.flatten(3).flatten(1, 2)
+    shapes = torch.tensor([list(grid.shape[1:3])] * len(grid), device=grid.device)
+    return patches, patches.new_ones(patches.shape[:2], dtype=torch.int32), shapes
 
 
 def renamed_by_transformers(model: Model, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -116,64 +148,3 @@ def renamed_by_transformers(model: Model, tensors: dict[str, Tensor]) -> dict[st
     # Blocks that the model lacks must show as such. Other extras, such as a pooler, do no harm.
     extra = {name: torch.empty(0) for name in report["unexpected_keys"] if re.search(r"\.\d+\.", name)}
     return {name: tensor for name, tensor in module.state_dict().items() if name not in lacking} | extra or tensors
-
-
-def own_preprocessing(module: nn.Module) -> Preprocessing:
-    """For a module built in Python: what its library says, or else ImageNet's custom."""
-    if hasattr(module, "pretrained_cfg"):
-        return timm_preprocessing(module)
-    if hasattr(module, "config") and (name := getattr(module, "name_or_path", None)):
-        return transformers_preprocessing(name)
-    say("No preprocessing was given, so using ImageNet's: resize to 256, crop 224, and its mean and deviation.")
-    return Preprocessing()
-
-
-def timm_preprocessing(module: nn.Module) -> Preprocessing:
-    from timm.data import create_transform, resolve_model_data_config
-
-    config = resolve_model_data_config(module)
-    _, height, width = config["input_size"]
-    size = int(width / config["crop_pct"]), int(height / config["crop_pct"])
-    resize = size if config["crop_mode"] == "squash" else min(size)
-    ours = Preprocessing(resize, (width, height), config["interpolation"], tuple(config["mean"]), tuple(config["std"]))
-    return confirmed(ours, create_transform(**config))
-
-
-def transformers_preprocessing(source: str) -> Preprocessing:
-    from transformers import AutoImageProcessor
-
-    try:
-        processor = AutoImageProcessor.from_pretrained(source, backend="pil", trust_remote_code=False)
-    except OSError, ValueError:
-        raise UserError(
-            f"{source} has no image processor that transformers knows. If it is a Trainer's checkpoint, name the model "
-            "that was fine-tuned with --model, and pass the checkpoint's model.safetensors with --weights."
-        ) from None
-    size, crop_size = dict(processor.size or {}), dict(getattr(processor, "crop_size", None) or {})
-    resize: int | Size = size.get("shortest_edge") or (size.get("width", 1), size.get("height", 1))
-    crop = (resize, resize) if isinstance(resize, int) else resize
-    if getattr(processor, "do_center_crop", False) and crop_size:
-        crop = crop_size["width"], crop_size["height"]
-    elif isinstance(resize, int) and (share := getattr(processor, "crop_pct", None)):
-        resize = int(resize / share) if resize < 384 else crop  # ConvNeXt's rule, which ResNets use too.
-    normalised = getattr(processor, "do_normalize", False)
-    mean, std = (processor.image_mean, processor.image_std) if normalised else (0.0, 1.0)
-    mean, std = (tuple(np.broadcast_to(values, 3).tolist()) for values in (mean, std))
-    ours = Preprocessing(resize, crop, Image.Resampling(processor.resample).name.lower(), mean, std, "transformers")
-    return confirmed(ours, lambda picture: processor(picture, return_tensors="pt")["pixel_values"][0])
-
-
-def confirmed(ours: Preprocessing, theirs: Callable[[Image.Image], Tensor]) -> Preprocessing:
-    """Peaks are mapped back through our description, so it must give exactly what the model's own code does."""
-    network = Network(nn.Identity(), ours)
-    for shape in ((301, 457, 3), (515, 333, 3)):
-        picture = Image.fromarray(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
-        given = network(torch.from_numpy(np.array(ours.cropped(ours.resized(picture))))[None])[0]
-        expected = theirs(picture)
-        if given.shape != expected.shape or not torch.allclose(given, expected.float(), atol=1e-3):
-            raise UserError(
-                "This model's preprocessing is more than a resize, a central crop and a normalisation, so peaks could "
-                "not be mapped back. Load it in a function that also returns an actdb.Preprocessing, and pass "
-                "--model module:function."
-            )
-    return ours

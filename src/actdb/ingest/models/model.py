@@ -22,7 +22,7 @@ class Model:
     """
 
     name: str
-    kind: Literal["inception", "timm", "transformers", "python"]
+    kind: Literal["inception", "timm", "torchvision", "transformers", "python"]
     source: str | None
     weights_sha256: str
     files_fingerprint: str

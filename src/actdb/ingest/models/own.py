@@ -19,8 +19,9 @@ from actdb.files import fingerprint
 from actdb.geometry import Preprocessing
 from actdb.ingest.models.checkpoints import load_tensors
 from actdb.ingest.models.experiments import respond
-from actdb.ingest.models.loading import Network, own_preprocessing
+from actdb.ingest.models.loading import Network
 from actdb.ingest.models.model import Model
+from actdb.ingest.models.processors import own_preprocessing
 from actdb.ingest.models.weight_files import read_tensors
 from actdb.messages import counted
 
