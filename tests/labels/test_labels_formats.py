@@ -280,7 +280,8 @@ def test_pascal_voc_as_torchvision_reads_it(shared, tmp_path, given):
     records = [VOCDetection.parse_voc_xml(ElementTree.parse(file).getroot())["annotation"] for file in files]
     add_dataset(db, tmp_path, {r["filename"]: (int(r["size"]["width"]), int(r["size"]["height"])) for r in records})
     ingest_labels(path, db=db)
-    corners = "SELECT file_name, category, [x + 1, y + 1, x + o.width, y + o.height] FROM objects o JOIN images USING (image_key)"
+    corners = """SELECT file_name, category, [x + 1, y + 1, x + o.width, y + o.height]
+        FROM objects o JOIN images USING (image_key)"""
     assert sorted(tuple(row.values()) for row in rows(db, corners)) == sorted(
         (r["filename"], item["name"], [int(item["bndbox"][edge]) for edge in ("xmin", "ymin", "xmax", "ymax")])
         for r in records

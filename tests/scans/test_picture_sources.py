@@ -87,7 +87,7 @@ def loose(tmp_path_factory):
     folder = tiny.noise_folder(tmp_path_factory.mktemp("loose") / "noise", range(12))
     table = folder.parent / "labels.csv"
     table.write_text("file,label\n" + "".join(f"{n:03}.png,{CLASSES[n % 3]}\n" for n in range(11)))
-    tiny.scan(folder, db := folder.parent / "index.duckdb", labels=table)
+    tiny.scan(folder, db := folder.parent / "index.duckdb", labels=table, previews=False)
     return sorted(folder.iterdir()), db
 
 

@@ -77,6 +77,11 @@ def load(model: Model) -> Network:
 def load_torchvision(model: Model) -> nn.Module:
     from torchvision.models import get_model
 
+    if model.weights and model.name.endswith(("googlenet", "inception_v3")):
+        raise UserError(
+            f"A weights file does not say whether {model.name} was trained with transform_input. "
+            "Build it in a function, and pass --model module:function."
+        )
     try:
         # Named weights also set what the builder must be told, such as GoogLeNet's own normalisation.
         return get_model(model.name.partition("/")[2], weights=None if model.weights else "DEFAULT")
