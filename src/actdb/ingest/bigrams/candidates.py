@@ -11,7 +11,7 @@ from torch import Tensor
 from actdb.ingest.devices import cores
 from actdb.ingest.models.onnx_runtime import Node, compiled
 
-SCREENED_AT_ONCE = 128
+SCREENED_AT_ONCE = 32  # With more, the allocator gives each result back to the system.
 RESCORED_AT_ONCE = 4096
 SAMPLED_FIRST_TOKENS = 1024
 LARGEST_KEY = 127
