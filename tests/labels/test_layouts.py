@@ -42,8 +42,9 @@ def objects(db):
         ("labels", {"cat": {"cat"}, "cat dog": {"cat", "dog"}, "dog": {"dog"}, "teddy bear": {"teddy bear"}}),
         (
             "Tags",
-            {"dog teddy bear": {"dog", "teddy bear"}, "teddy bear": {"teddy bear"}, "bear": {"bear"}, "dog": {"dog"}},
+            {"dog teddy bear": {"dog", "teddy bear"}, "teddy bear": {"teddy bear"}, "dog": {"dog"}},
         ),
+        ("labels", {"tennis;ball": {"tennis", "ball"}, "tennis ball": {"tennis ball"}}),
         ("Target", {"16 0": {"16", "0"}, "7 1 2 0 25": {"7", "1", "2", "0", "25"}, "5": {"5"}}),
         ("label", {"tennis": {"tennis"}, "ball": {"ball"}, "tennis ball": {"tennis ball"}}),
     ],
@@ -58,6 +59,8 @@ def test_an_ambiguous_list_is_refused_until_an_option_settles_it(db, tmp_path):
     for separator, expected in {" ": ["haze", "primary"], "none": ["haze primary"]}.items():
         command("ingest", "labels", table, "--label-separator", separator, "--db", db)
         assert categories(db)["a.jpg"] == expected
+    with pytest.raises(actdb.UserError, match="is 'cat bird' one label or several"):
+        found_in(column_of(tmp_path, "labels", ["cat", "dog", "cat dog", "cat bird"]), FILES)
 
 
 def test_imagenets_prediction_strings_are_boxes(db, tmp_path):

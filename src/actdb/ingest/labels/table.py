@@ -176,6 +176,7 @@ def read_names(path: Path, layout: Layout, columns: list[int], separator: str | 
         said.notes.append(f"A 0 under {layout.header[presence]!r} means absent, and a label with no row is unknown.")
     holds_lists = {column: column_key(layout.header[column]) in LIST_COLUMNS for column in columns}
     first_lines: dict[str, int] = {}
+    may_be_spaced = any(holds_lists.values())
     for line, cells in data_rows(path, layout):
         is_present = True if presence is None else stated_flag(layout, line, cells, presence)
         for column in columns:
@@ -186,13 +187,14 @@ def read_names(path: Path, layout: Layout, columns: list[int], separator: str | 
                 said.shapes.setdefault(cells[layout.file_column], []).extend(shapes if is_present else [])
             else:
                 names = names_in(cells[column], line, holds_lists[column])
+                may_be_spaced &= len(names or ()) < 2  # A file has one way to part its labels.
             if names is not None and is_present is not None:
                 said.add(cells[layout.file_column], names, is_present)
                 for name in names:
                     first_lines.setdefault(name, line)
     if not separator:
         said.notes += doubts_about_commas(first_lines)
-        if lists := spaced_lists(first_lines, any(holds_lists.values())):
+        if lists := spaced_lists(first_lines, may_be_spaced):
             said.notes.append(f"Spaces part labels, as in {min(lists)!r}. If they do not, add --label-separator none.")
             for found in (said.present, said.absent):
                 found |= {

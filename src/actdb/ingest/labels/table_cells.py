@@ -69,10 +69,12 @@ def spaced_lists(first_lines: dict[str, int], holds_lists: bool) -> dict[str, li
             lists[name] = labels
         else:
             single.setdefault(name.lower(), name)
-    if holds_lists and (doubtful := recombined(single.values())):
+    # Where spaces do part labels, "cat bird" may hold a label that never comes alone.
+    partly_known = (name for key, name in single.items() if " " in key and single.keys() & key.split())
+    if holds_lists and (doubtful := recombined(single.values()) or (lists and next(partly_known, None))):
         raise UserError(
-            f"line {first_lines[doubtful]}: is {doubtful!r} one label or several? Say with --label-separator ' ', "
-            "or with --label-separator none."
+            f"line {first_lines[doubtful]}: is {doubtful!r} one label or several? Say with --label-separator ' ' "
+            "or --label-separator none, or write ; between labels."
         )
     return lists
 

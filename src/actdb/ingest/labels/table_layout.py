@@ -32,7 +32,7 @@ FILE_COLUMNS = (
 LABEL_COLUMNS = (
     "(label|class|category)names?",
     "labels?|class(es)?|categor(y|ies)",
-    "tags?|choices?|target|species|breed",
+    "tags?|choices?|target|species|breed|predictionstring",
     "(label|class|category)(id|index|idx)",
     "(label|class|category|tag)1",
 )
