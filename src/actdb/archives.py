@@ -121,7 +121,9 @@ class Parquet:
         with self.turn:
             contents: bytes | None = self.group(group)[row].as_py()
         if contents is None:
-            raise Unreadable("its row holds no picture, or only a path to one")
+            raise Unreadable(
+                "its row has no picture's bytes; if it has only a path, scan the folder that the path is in"
+            )
         return contents
 
 

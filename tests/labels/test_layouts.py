@@ -86,6 +86,7 @@ def test_open_images_says_nothing_of_what_nobody_verified(db, tmp_path):
     ("text", "options"),
     [
         ("a.jpg 3\nb.jpg   7\n", {}),
+        ("a 3\nb 7\n", {}),
         ("Image Index,label,age\na.jpg,3,50\nb.jpg,7,61\n", {}),
         ("scan_ref;dx;label;age\na;3;x;50\nb;7;y;61\n", {"file_column": "Scan Ref", "label_column": "DX"}),
         ("file,label,class\na.jpg,x,3\nb.jpg,y,7\n", {"label_column": "class"}),
@@ -164,3 +165,20 @@ def test_imagenets_ids_get_their_names(db, tmp_path):
     actdb.ingest_labels(column_of(tmp_path, "label", ["n01440764", "n02012849", "n03126707", "n00000001"]), db=db)
     names = ["tench", "crane (n02012849)", "crane (n03126707)", "n00000001"]
     assert [categories(db)[name] for name in FILES[:4]] == [[name] for name in names]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "image,tags\na.jpg,bed teddy_bear\nb.jpg,cat laptop tv\n", "one label or several"),
+        ("a.csv", "image,labels\na.jpg,cat laptop\nb.jpg,cat tv\nc.jpg,dog\n", "one label or several"),
+        ("a.csv", "image_id,PredictionString\na,0.98 100 120 150 160\n", "line 2 has numbers"),
+        ("a.txt", "a.jpg 0 0 1 1\n", "repeats a number"),
+        ("a.txt", "a 1\nb -1\n", "line 2 has -1"),
+        ("labels/a.txt", "0 0.4 0.4 0.8 0.7" + " 0.4 0.5 0.93" * 17, "kpt_shape"),
+    ],
+)
+def test_what_could_mean_two_things_is_refused(name, text, message, tmp_path):
+    path, classes = written(tmp_path, text, name), written(tmp_path, "cat", "classes.txt")
+    with pytest.raises(actdb.UserError, match=message):
+        found_in(classes if "/" in name else path, FILES, tmp_path / "images")

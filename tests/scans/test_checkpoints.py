@@ -68,9 +68,14 @@ def test_a_checkpoint_gives_its_models_values(saved, pictures, right, tmp_path):
 @pytest.mark.parametrize(
     ("saved", "layer", "message"),
     [
-        (BODY, "head", "head needs weights that are not in last.ckpt.* nothing that fits head.weight"),
-        ({k: v for k, v in TRAINED.items() if k != "first.bias"}, "second", "nothing that fits first.bias"),
-        (TRAINED | {"first.attention.weight": torch.ones(4)}, "second", "nothing that fits first.weight"),
+        (BODY, "head", "head needs weights.* no head.weight in last.ckpt, whose 4 tensors have names such as first"),
+        (BODY | under("head.", nn.Linear(20, 7).state_dict()), "head", r"head.weight is \[7, 20\] in last.ckpt"),
+        ({k: v for k, v in TRAINED.items() if k != "first.bias"}, "second", "no first.bias"),
+        (
+            TRAINED | {"first.attention.weight": torch.ones(4)},
+            "second",
+            "has first.attention.weight, which this model lacks",
+        ),
         (under("student.") | under("teacher."), "second", "more than one such model.*student. and under teacher."),
         ({"features.0.kernel": torch.ones(2)}, "second", "names such as features.0.kernel"),
     ],
@@ -101,5 +106,5 @@ def test_a_trainers_checkpoint_with_the_model_that_it_started_from(pictures, tmp
     for name in ("base", "tuned"):
         ViTImageProcessorPil(size={"height": 32, "width": 32}).save_pretrained(tmp_path / name)
     assert scan("given", "base", "tuned") == scan("whole", "tuned")
-    with pytest.raises(actdb.UserError, match="needs weights that are not in"):
+    with pytest.raises(actdb.UserError, match="from another architecture"):
         scan("other", "base", "deeper")

@@ -109,7 +109,7 @@ def as_webdataset(files, folder):
             label = (
                 {} if n == 11 else {"json": {"label": CLASSES[n % 3]}} if n % 2 else {"cls": CLASSES[n % 3].encode()}
             )
-            shards.write({"__key__": f"part/{n}", "png": file.read_bytes()} | label)
+            shards.write({"__key__": f"part/{n}", "png": file.read_bytes(), "seg.png": files[0].read_bytes()} | label)
 
 
 def as_image_folder(files, folder):
@@ -129,7 +129,8 @@ def test_a_packed_dataset_gives_what_its_loose_pictures_do(save, loose, tmp_path
     tiny.scan(folder, db, labels=folder, previews=False)
     assert (column(db, VALUES), column(db, LABELS)) == (column(right, VALUES), column(right, LABELS))
     ours, theirs = (
-        actdb.open(each).sheet("top_images", {"unit": "second:3", "k": 8}, tile=256) for each in (db, right)
+        actdb.open(each).sheet("top_images", {"unit": "second:3", "k": 8, "containing": CLASSES}, tile=256)
+        for each in (db, right)
     )
     assert np.array_equal(np.asarray(ours)[-250:], np.asarray(theirs)[-250:])
     assert tiny.scan(folder, db, labels=folder).scanned == 0

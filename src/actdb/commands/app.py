@@ -40,7 +40,7 @@ OwnFiles = Annotated[
 FileColumn = Annotated[str | None, typer.Option(metavar="NAME", help="In a table of labels, the column of files.")]
 LabelColumn = Annotated[str | None, typer.Option(metavar="NAME", help="In a table of labels, the column to read.")]
 LabelSeparator = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="What parts the labels in one cell, such as ' ', or none.")
+    str | None, typer.Option(metavar="TEXT", help="What separates the labels in one cell, such as ' ', or none.")
 ]
 ClassDepth = Annotated[
     int | None, typer.Option(metavar="N", help="With subfolders for labels, which folder is the class, from 1.")

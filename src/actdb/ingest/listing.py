@@ -1,6 +1,7 @@
 """Finding the pictures in a folder, an archive or a list of files."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -70,6 +71,8 @@ def list_pictures(pictures: Pictures) -> Listing:
             )
     if not listing.stamps:
         passed_over = f" {listing.passed_over_text()}" if listing.passed_over else ""
+        if ".arrow" in listing.passed_over:
+            passed_over += " Save a Hugging Face dataset with to_parquet in place of save_to_disk."
         raise UserError(f"{listing.location} has no JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF file.{passed_over}")
     listing.stamps = dict(sorted(listing.stamps.items()))
     return listing
@@ -110,7 +113,11 @@ def add_archive(listing: Listing, path: Path, prefix: str = "") -> None:
     except Unreadable as problem:
         raise UserError(f"{path} {problem}.") from None
     for name, stamp in archive.stamps.items():
-        if not any(map(is_hidden, name.split("/"))):
+        # In a WebDataset, 1.seg.png beside 1.jpg is that picture's mask.
+        sample = re.fullmatch(r"((?:.*/)?[^./]+)\.[^/]+\.\w+", name) if path.suffix.lower() == ".tar" else None
+        if sample and any(sample[1] + suffix in archive.stamps for suffix in SUFFIXES):
+            listing.passed_over[name.removeprefix(sample[1])] += 1
+        elif not any(map(is_hidden, name.split("/"))):
             listing.add(prefix + name, stamp, is_picture=path.suffix.lower() == ".parquet")
 
 

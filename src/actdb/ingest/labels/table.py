@@ -44,7 +44,7 @@ LIST_COLUMNS = {
     "genres",
 }
 PROSE_COLUMNS = {"caption", "captions", "text", "description", "comment", "comments", "note", "notes", "prompt"}
-BOX_COLUMNS = {"xmin", "x1", "bbox"}
+BOX_COLUMNS = {"xmin", "x1", "bbox", "objects"}
 TABLE = "CSV"
 NO_ROWS = "no row of it has both a file and a label."
 FLAG_WORDS = dict.fromkeys(("true", "yes", "y", "x", "✓"), True) | dict.fromkeys(("false", "no", "n"), False)
@@ -192,10 +192,17 @@ def read_names(path: Path, layout: Layout, columns: list[int], separator: str | 
                 said.add(cells[layout.file_column], names, is_present)
                 for name in names:
                     first_lines.setdefault(name, line)
+    if "-1" in first_lines and first_lines.keys() <= {"-1", "0", "1"}:
+        raise UserError(
+            f"line {first_lines['-1']} has -1, which may mean absent or unknown. "
+            "Under a header that names the category, write 1 for present, 0 for absent and nothing for unknown."
+        )
     if not separator:
         said.notes += doubts_about_commas(first_lines)
         if lists := spaced_lists(first_lines, may_be_spaced):
-            said.notes.append(f"Spaces part labels, as in {min(lists)!r}. If they do not, add --label-separator none.")
+            said.notes.append(
+                f"Spaces separate labels, as in {min(lists)!r}. If they do not, add --label-separator none."
+            )
             for found in (said.present, said.absent):
                 found |= {
                     file: [one for name in names for one in lists.get(name, [name])] for file, names in found.items()

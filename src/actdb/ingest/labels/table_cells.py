@@ -47,7 +47,7 @@ def shapes_in(cell: str, line: int) -> list[Shape] | None:
     text = " ".join(cell.split())
     if not re.search(rf"(?: {NUMBER}){{4}}", text) or re.fullmatch(r"[\d ]+", text):
         return None
-    if BOXED.sub("", text):
+    if BOXED.sub("", text) or any(re.fullmatch(r"\d*\.\d+", name) for name, _ in BOXED.findall(text)):
         raise UserError(
             f"line {line} has numbers in its label that are not a name and then left, top, right and bottom for each "
             "object. Export the boxes as COCO, or add --label-separator none if it is one label."
@@ -65,6 +65,11 @@ def spaced_lists(first_lines: dict[str, int], holds_lists: bool) -> dict[str, li
     for name in sorted(first_lines, key=lambda name: name.count(" ")):
         if re.fullmatch(r"\d+( \d+)+", name):
             lists[name] = name.split()
+            if len(set(lists[name])) < len(lists[name]):
+                raise UserError(
+                    f"line {first_lines[name]} repeats a number in {name!r:.60}, so that is no list of classes. "
+                    "If each number says whether a category is present, give each a column under that category's name."
+                )
         elif holds_lists and (labels := as_labels(name.split(), single)):
             lists[name] = labels
         else:
@@ -90,8 +95,9 @@ def as_labels(words: list[str], known: dict[str, str]) -> list[str] | None:
 
 
 def recombined(names: Collection[str]) -> str | None:
-    """A name of several words, if most such are made only of words that come in other names too, as lists would be."""
+    """A name of several words that looks like a list: it has words joined by _, or most names share their words."""
     uses = Counter(word for name in names for word in set(name.lower().split()))
     spaced = [name for name in names if " " in name]
-    doubtful = [name for name in spaced if all(uses[word] > 1 for word in name.lower().split())]
-    return doubtful[0] if 2 * len(doubtful) > len(spaced) else None
+    sharing = [name for name in spaced if any(uses[word] > 1 for word in name.lower().split())]
+    doubtful = [name for name in spaced if "_" in name] or sharing * (2 * len(sharing) > len(names))
+    return doubtful[0] if doubtful else None

@@ -19,7 +19,7 @@ KEYS_WITHIN_ROWS = 1000
 SUFFIX = r"\.(jpe?g|png|webp|avif|tiff?|bmp|gif|hei[cf])"
 PICTURE = re.compile(rf"{SUFFIX}$", re.IGNORECASE)
 RUN_ON = re.compile(rf"{SUFFIX}[\s,;|](?!.*{SUFFIX}$)", re.IGNORECASE)
-SPACED = re.compile(rf"(.+?{SUFFIX}) +(\S.*)", re.IGNORECASE)  # A list such as "a.jpg 3".
+SPACED = re.compile(rf"(.+?{SUFFIX}|[^\s,;|]+(?= +\S+$)) +(\S.*)", re.IGNORECASE)  # A list such as "a.jpg 3".
 # Column names without their case, spaces and punctuation. Of each kind, the earliest pattern that fits is taken.
 FILE_COLUMNS = (
     "(image|img|picture|photo|file|rel|relative)?(file)?paths?",

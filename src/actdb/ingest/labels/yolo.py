@@ -16,6 +16,7 @@ from actdb.ingest.labels.stamps import files_under
 
 MOST_NAMES_BYTES = 10_000_000
 SAMPLED_LINES = 1000
+COCO_POSE_COUNTS = (34, 51, 52)  # 17 points of two or three numbers, and perhaps a confidence.
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 NOT_LABELS = re.compile(r"readme.*|licen[cs]e|notes|classes|(train|val|valid|test)\d*", re.IGNORECASE)
 
@@ -120,24 +121,13 @@ def are_poses(paths: Iterable[Path]) -> bool:
     count = len(rows[0]) - 4
     if count % 3 == 0 and all(set(row[6::3]) <= {0, 1, 2} for row in rows):  # Each point says if it is visible.
         return True
-    # Four corners are a turned box, and a few outlines may look like poses by chance.
-    if (
-        count > 4
-        and len(rows) >= 5
-        and any(all(box_holds(row, step) for row in rows) for step in (2, 3) if count % step == 0)
-    ):
+    # Four corners are a turned box. Other outlines differ in length, unless there are very few.
+    if count > 5 and (len(rows) >= 3 or count in COCO_POSE_COUNTS):
         raise UserError(
             f"every line has {count + 4} numbers, which could be a polygon, or a box and its keypoints. For keypoints, "
-            "give a data.yaml with kpt_shape, such as `kpt_shape: [17, 2]`. For polygons, add `task: segment` to it."
+            "give a data.yaml with kpt_shape, such as `kpt_shape: [17, 3]`. For polygons, add `task: segment` to it."
         )
     return False
-
-
-def box_holds(values: list[float], step: int) -> bool:
-    """Whether the points after a box lie about inside it. One that was not seen is at 0, 0."""
-    x, y, width, height = values[:4]
-    points = [point for point in zip(values[4::step], values[5::step], strict=True) if any(point)]
-    return all(abs(across - x) <= 0.6 * width and abs(down - y) <= 0.6 * height for across, down in points)
 
 
 def shapes_in(path: Path, names: dict[int, str], *, has_keypoints: bool) -> Iterator[Shape]:

@@ -78,8 +78,8 @@ def require_loaded(network: Network, layers: Sequence[Layer]) -> None:
     for layer, result in zip(layers, results, strict=True):
         if result.isnan().any():
             raise UserError(
-                f"{layer.name} needs weights that are not in {network.gaps.file}. It has nothing that fits "
-                f"{', '.join(network.gaps.names[:3])}. Choose an earlier layer, or the model that saved the file."
+                f"{layer.name} needs weights that the file does not supply. {network.gaps.reason}. "
+                "Name the model that was trained, or a function that builds it, as --model module:function."
             )
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from actdb.errors import UserError
+from actdb.messages import say
 
 # All that a saved state dict names, apart from its storages, which torch looks up itself.
 STATE_DICT_NAMES = {
@@ -46,7 +47,10 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     """By their full names, in which a dict that holds others is one more dotted part."""
     try:
         held = read_file(path)
-        held = next((held[key] for key in MODEL_KEYS if isinstance(held.get(key), Mapping)), held)
+        if key := next((key for key in MODEL_KEYS if isinstance(held.get(key), Mapping)), None):
+            if averaged := [other for other in held if re.search(r"(^|_)ema($|_)", str(other))]:
+                say(f"Taking {key} from {path.name}. To scan {averaged[0]}, save that in a file of its own.")
+            held = held[key]
         tensors = {WRAPPERS.sub("", name): tensor for name, tensor in flattened(held)}
     except Exception:  # Each format fails in its own way.
         tensors = {}
