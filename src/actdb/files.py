@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,16 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    """A user's text file. UTF-16 with no mark at its start decodes as UTF-8, but is full of NULs."""
+    if path.stat().st_size > most_bytes:
+        raise UserError(f"{path.name} is over {most_bytes / 10**6:,g} MB, which is the limit for such a file.")
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
+            return text
+    raise UserError(f"{path.name} is not UTF-8 text. Save it as UTF-8.")
 
 
 def check_output(path: Path, index: Path) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 
 from actdb.errors import UserError, nearest
+from actdb.files import read_text
 from actdb.index.connection import (
     STORE,
     Confinement,
@@ -79,17 +80,13 @@ def read_sql(file_or_sql: str | os.PathLike[str]) -> str:
     text = os.fspath(file_or_sql)
     is_name = not isinstance(file_or_sql, str) or re.fullmatch(r"[^\n]*\.sql|\S+", text, re.IGNORECASE)
     if os.path.isfile(os.path.expanduser(text)):  # noqa: PTH111, PTH113  Path raises on a long text.
-        try:
-            with Path(text).expanduser().open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_CHARACTERS + 1)
-        except UnicodeDecodeError:
-            raise UserError(f"{file_or_sql} is not UTF-8 text. Save it as UTF-8.") from None
+        text = read_text(Path(text).expanduser(), 4 * MAX_CHARACTERS)
     elif is_name:
         raise UserError(f"There is no file {text}. Give a file of SQL, or a SELECT in quotes.")
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"A saved query has at most {MAX_CHARACTERS:,} characters.")
     if "\0" in text:
-        raise UserError("The SQL holds a NUL character. If it is a file, save it as UTF-8.")
+        raise UserError("The SQL holds a NUL character.")
     return text
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from actdb.archives import ARCHIVES, SHARDS, Unreadable, open_archive, stamp_of
 from actdb.errors import UserError
+from actdb.files import read_text
 from actdb.messages import counted
 from actdb.pictures import SUFFIXES
 
@@ -123,16 +124,9 @@ def add_archive(listing: Listing, path: Path, prefix: str = "") -> None:
 
 def read_list(path: Path) -> list[Path]:
     """One file a line, absolute or relative to the list."""
-    if path.stat().st_size > MAX_LIST_BYTES:
-        raise UserError(f"{path} is larger than the limit of {MAX_LIST_BYTES:,} bytes for a list of pictures.")
-    try:
-        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").split("\n")]
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    lines = [line.strip() for line in read_text(path, MAX_LIST_BYTES).split("\n")]
     files = []
     for number, line in enumerate(lines, 1):
-        if "\0" in line:
-            raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.")
         if not line:
             continue
         spellings = (line, line.strip('"').replace("\\", "/"))  # The second is how Windows copies a path.

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from actdb.errors import UserError
+from actdb.files import read_text
 from actdb.messages import say
 
 PHRASE_LIMIT = 2_000
@@ -36,19 +37,14 @@ def read_phrases(path: Path) -> dict[str, bool]:
     """Each phrase, and whether it is known."""
     if not path.is_file():
         raise UserError(f"There is no file {path}. Name a text or CSV file of phrases.")
-    if path.stat().st_size > BYTE_LIMIT:
-        raise UserError(f"{path.name} is over {BYTE_LIMIT // 10**6} MB. Give at most {PHRASE_LIMIT:,} phrases.")
+    text = read_text(path, BYTE_LIMIT)
     try:
-        return parse_phrases(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise UserError(f"{path.name} is not UTF-8 text. Save it as UTF-8 text, or as CSV UTF-8.") from None
+        return parse_phrases(text)
     except UserError as error:
         raise UserError(f"{path.name}: {error}") from None
 
 
 def parse_phrases(text: str) -> dict[str, bool]:
-    if "\0" in text:
-        raise UserError("this is not UTF-8 text. Save it as UTF-8 text, or as CSV UTF-8.")
     rows = split_rows(text)
     is_table = 2 * sum(sum(map(bool, cells)) > 1 for _, cells in rows) > len(rows) or any(map(is_header, rows))
     phrases: dict[str, bool] = {}

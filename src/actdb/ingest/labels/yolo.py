@@ -10,11 +10,12 @@ from pathlib import Path
 import yaml
 
 from actdb.errors import UserError
+from actdb.files import read_text
 from actdb.ingest.labels.matching import Matcher
 from actdb.ingest.labels.records import Entry, Reading, Shape, Spool, category_name
 from actdb.ingest.labels.stamps import files_under
 
-MOST_NAMES_BYTES = 10_000_000
+MOST_BYTES = 100_000_000
 SAMPLED_LINES = 1000
 COCO_POSE_COUNTS = (34, 51, 52)  # 17 points of two or three numbers, and perhaps a confidence.
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
@@ -70,9 +71,7 @@ def read_yolo(names_file: Path, folder: Path | None, matcher: Matcher, spool: Sp
 
 
 def read_settings(path: Path) -> dict[str, object]:
-    if path.stat().st_size > MOST_NAMES_BYTES:
-        raise UserError(f"{path.name} is too large for a list of classes; the limit is {MOST_NAMES_BYTES:,} bytes.")
-    text = path.read_text(encoding="utf-8-sig")
+    text = read_text(path, MOST_BYTES)
     if path.suffix.lower() not in (".yaml", ".yml"):
         return {"names": text.rstrip().splitlines()}
     try:
@@ -104,7 +103,7 @@ def class_names(settings: dict[str, object], path: Path) -> dict[int, str]:
 
 
 def lines_of(path: Path) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
+    for number, line in enumerate(read_text(path, MOST_BYTES).splitlines(), 1):
         if words := line.partition("#")[0].split():
             yield number, words
 
