@@ -18,7 +18,7 @@ CHANNELS, SLAB = 64, 100_000
 TABLES = """
 USE _actdb_store;
 UPDATE about SET next_id = 10 + 2 * $images;
-INSERT INTO datasets VALUES (1, 'generated', '/generated', '/generated', false, false);
+INSERT INTO datasets VALUES (1, 'generated', '/generated', '/generated', false, false, NULL);
 INSERT INTO scans VALUES (2, 'generated', 1, 'none', NULL, NULL, '', NULL, '', '{}', 224, 224, '', '{}', now(), now());
 INSERT INTO layers VALUES (3, 2, 'mixed4e', 64, 14, 14, 8, 8, 16, 16, 'exact', true);
 INSERT INTO label_sources (label_source_id, dataset_id, name) VALUES (4, 1, 'generated');
