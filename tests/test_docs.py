@@ -79,7 +79,7 @@ def test_the_demo_knows_names_that_the_circuit_misses(demo):
     right = {" Barack Obama": -0.04, " New York": -0.69, " Albert Einstein": -0.61, " John Lennon": -2.76}
     assert {text: listed[text]["logprob"] for text in right} == pytest.approx(right, abs=0.01)
     assert (listed[" Barack Obama"]["found_by_circuit"], listed[" Hong Kong"]["found_by_circuit"]) == (False, True)
-    assert listed[" Clint East"]["name"] == " Clint Eastwood"
+    assert listed[" Salt Lake"]["name"] == " Salt Lake City"
     assert not {" Angeles Times", " John Smith", " Serge Bryant"} & set(listed)
     assert rows(demo[0] / "demo.duckdb", "bigram_completions", first="Barack")[0]["text"] == " Barack Obama"
 
@@ -91,9 +91,10 @@ def test_the_demo_knows_names_that_the_circuit_misses(demo):
         (["New", "York"], "␣New ␣York"),
         (["  BARACK \u00a0 obama "], "␣Barack ␣Obama"),
         (["poke\u0301mon  go"], "␣Pokémon ␣Go"),
-        (["Leonardo da Vinci"], "␣Leonardo ␣da"),
+        (["pokemon go"], "␣Pokemon ␣Go"),
+        (["Federal Bureau of Investigation"], "␣Federal ␣Bureau"),
         (["Carl-Sagan"], "␣Carl ␣Sagan"),
-        (["clint eastwood"], "␣Clint ␣East"),
+        (["salt lake city"], "␣Salt ␣Lake"),
     ],
 )
 def test_a_name_is_read_as_the_model_spells_it_and_says_so(typed, tokens, demo):
@@ -114,7 +115,7 @@ def test_tokens_are_taken_as_given_and_the_page_gives_both_verdicts(demo):
     with serving(db) as site:
         page = site.get("/bigrams", phrase="barack obama").text
         assert all(words in page for words in ("The model expects it.", "The circuit misses it.", "not as typed"))
-        assert "Clint Eastwood" in site.get("/bigrams", list="names", search="eastwood").text
+        assert "Salt Lake City" in site.get("/bigrams", list="names", search="lake city").text
 
 
 @pytest.fixture(scope="module")

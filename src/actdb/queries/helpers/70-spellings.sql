@@ -72,7 +72,9 @@ SELECT
             )
         ) DESC,
         -- A single token beats the same letters in two.
-        second_id IS NULL DESC, likelihood IS NOT NULL DESC, is_spaced DESC, is_as_typed DESC, likelihood DESC,
+        second_id IS NULL DESC, likelihood IS NOT NULL DESC, is_spaced DESC, is_as_typed DESC,
+        -- Where the model knows a word with accents and without, the typed ones are kept.
+        contains(lower(_actdb_store.tidy(concat(one, ' ', two))), lower(trim(concat("first", "second")))) DESC, likelihood DESC,
         first_id + coalesce(second_id, 0), first_id
     ) AS rank
 FROM judged;
