@@ -9,6 +9,7 @@ from support import command, shell, shell_error
 
 import actdb
 from actdb.index.writing import writing
+from actdb.queries.catalog import built_in_queries
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +27,27 @@ def db(pristine, tmp_path):
 def change(db, sql):
     with duckdb.connect(db) as connection:
         connection.execute(sql)
+
+
+def test_a_macro_can_pass_its_own_parameters_to_any_built_in_query(db):
+    with duckdb.connect(db) as connection:
+        for query in built_in_queries():
+            # DuckDB's fault shows once a LIMIT's parameter has more parameters before it than its SELECT has columns.
+            declared = ", ".join([*(f"p{n}" for n in range(30)), *(f"my_{p.name} {p.type}" for p in query.parameters)])
+            passed = ", ".join(f'"{p.name}" := my_{p.name}' for p in query.parameters)
+            connection.execute(f"CREATE MACRO my_{query.name}({declared}) AS TABLE FROM {query.name}({passed})")
+    actdb.save_query("mine", "FROM top_images($unit, k := $k)", params={"k": 2}, db=db)
+    unit = shell(db, "SELECT layer || ':1' AS unit FROM layers")[0]["unit"]
+    assert len(listed := rows(db, "mine", unit=unit)) == 2 and listed == rows(db, "top_images", unit=unit, k=2)
+
+
+@pytest.mark.parametrize(
+    "end", ["LIMIT $k OFFSET $skip", "limit ($k) offset\n$skip", "LIMIT $k::BIGINT OFFSET abs($skip)"]
+)
+def test_a_query_of_one_column_can_take_its_limit_from_a_parameter(end, db):
+    sql = f"SELECT file_name || ' LIMIT k' AS name FROM images WHERE file_name <> $other ORDER BY 1 {end}"
+    actdb.save_query("page", sql, params={"other": "0.jpg", "k": 2, "skip": 1}, db=db)
+    assert shell(db, "FROM page()") == rows(db, "page") == [{"name": "2.jpg LIMIT k"}, {"name": "3.jpg LIMIT k"}]
 
 
 def test_a_saved_query_works_in_the_commands_the_shell_and_python(db):

@@ -19,6 +19,8 @@ from actdb.queries.catalog import Parameter, SavedQuery, built_in_queries, helpe
 FOLDER = Path(__file__).parent
 USER_TOPIC = "yours"
 DOCUMENTED_COLUMN = re.compile(r"(\w+)\"?,?  +-- (.+)$", re.MULTILINE)
+BARE_LIMIT = re.compile(rb'\b((?:LIMIT|OFFSET)\b[\s(]*)("\$\w+"|\w++)(?!\s*[(.])', re.IGNORECASE)
+LIMIT_TOKENS = (duckdb.token_type.keyword, duckdb.token_type.identifier)
 
 # Macros resolve names in the caller's database. Where that is no index at all, DuckDB's complaint that this macro
 # does not exist is the only message that can be shown, so its name is the advice.
@@ -70,7 +72,7 @@ def install_helpers(connection: Connection) -> None:
     connection.execute(private_views())
     install_constants(connection)
     for script in helper_scripts():
-        connection.execute(script)
+        connection.execute(with_guarded_limits(script))
 
 
 def is_made(connection: Connection, made: dict[str, str], name: str, definition: object) -> bool:
@@ -195,7 +197,7 @@ def install_query(connection: Connection, query: SavedQuery, index_id: str) -> s
         connection.execute(
             f"CREATE MACRO {name}({', '.join(p.declaration for p in parameters)}) AS TABLE SELECT answer.* "
             f"FROM {OWN_INDEX_CHECK}('{index_id}', {identifier(parameters[0].name)}) own_index(_one), "
-            f"(\n{body}\n) answer"
+            f"(\n{with_guarded_limits(body)}\n) answer"
         )
 
     body = query.body
@@ -219,3 +221,17 @@ def with_quoted_parameters(sql: str) -> str:
     return re.sub(
         rb"\$\w+", lambda found: b'"%s"' % found[0].lower() if found.start() in starts else found[0], sql.encode()
     ).decode()
+
+
+def with_guarded_limits(sql: str) -> str:
+    """Each `LIMIT k` as an expression of the same value.
+
+    As DuckDB 2.0.1 makes a macro, it takes a bare parameter there for a column, and fails with an internal error.
+    """
+    kinds = dict(duckdb.tokenize(sql))
+
+    def guarded(found: re.Match[bytes]) -> bytes:
+        is_code = (kinds.get(found.start(1)), kinds.get(found.start(2))) == LIMIT_TOKENS
+        return b"%scoalesce(%s, NULL)" % found.groups() if is_code else found[0]
+
+    return BARE_LIMIT.sub(guarded, sql.encode()).decode()

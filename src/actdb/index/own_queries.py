@@ -23,7 +23,7 @@ from actdb.index.connection import (
     plain_errors,
     plain_message,
 )
-from actdb.index.objects import USER_TOPIC, with_quoted_parameters
+from actdb.index.objects import USER_TOPIC, with_guarded_limits, with_quoted_parameters
 from actdb.index.questions import without_semicolon
 from actdb.index.rows import insert_row
 from actdb.index.saved_queries import stored_queries
@@ -178,7 +178,8 @@ def check_binds(connection: Connection, query: SavedQuery) -> None:
 
     def make(on: Connection, body: str, parameters: Sequence[Parameter], prefix: str = "") -> None:
         declarations = ", ".join(f"{identifier(prefix + p.name)} {p.type}" for p in parameters)
-        on.execute(f"CREATE OR REPLACE TEMP MACRO _actdb_trial({declarations}) AS TABLE FROM (\n{body}\n)")
+        guarded = with_guarded_limits(body)
+        on.execute(f"CREATE OR REPLACE TEMP MACRO _actdb_trial({declarations}) AS TABLE FROM (\n{guarded}\n)")
 
     for parameter in query.parameters:
         if parameter.default is not None:

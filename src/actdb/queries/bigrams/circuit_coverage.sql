@@ -20,7 +20,7 @@ WITH listed AS MATERIALIZED (
     ANTI JOIN listed c ON c.first_id = a.first_id AND c.second_id = b.second_id
 )
 SELECT
-    _actdb_store.find_run(run).name AS run, circuit_verdict, count(*) FILTER (is_name) AS names,
+    any_value(_actdb_store.find_run(run).name) AS run, circuit_verdict, count(*) FILTER (is_name) AS names,
     names / sum(count(*) FILTER (is_name)) OVER () AS share,
     count(*) FILTER (NOT is_name) / nullif(sum(count(*) FILTER (NOT is_name)) OVER (), 0) AS shuffled_share
 FROM _actdb_store.with_circuit_verdict('pairs', _actdb_store.find_run(run), min_contribution)
