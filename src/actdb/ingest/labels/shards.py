@@ -54,6 +54,10 @@ def names_of(value: Any, separator: str | None) -> list[str] | None:
     return None if value is None else names_between(str(value), separator or "none")
 
 
+def label_column(names: list[str], wanted: str | None) -> int | None:
+    return label_column_named(names, wanted) if wanted else named_column(names, LABEL_COLUMNS)
+
+
 def parquet_labels(
     archive: Parquet, wanted: str | None, categories: dict[str, str | None]
 ) -> Iterator[tuple[str, Any]]:
@@ -62,7 +66,7 @@ def parquet_labels(
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
     classes = {name: found for name, feature in features.items() if (found := class_names(feature))}
     columns = [name for name in schema.names if name != archive.column]
-    place = label_column_named(columns, wanted) if wanted else named_column(columns, LABEL_COLUMNS)
+    place = label_column(columns, wanted)
     if place is None and len(classes) != 1:
         raise UserError(
             f"it is not clear which column has the labels. Name one with --label-column: {', '.join(columns)}."
@@ -101,6 +105,6 @@ def tar_labels(archive: Archive, pictures: list[str], wanted: str | None) -> Ite
                 fields = dict(json.loads(archive.read(f"{sample}.json")))
             except ValueError, TypeError:
                 raise UserError(f"{sample}.json is not a JSON object.") from None
-            place = label_column_named(list(fields), wanted) if wanted else named_column(list(fields), LABEL_COLUMNS)
+            place = label_column(list(fields), wanted)
             if place is not None:
                 yield picture, list(fields.values())[place]
