@@ -80,6 +80,7 @@ def test_the_demo_knows_names_that_the_circuit_misses(demo):
     assert {text: listed[text]["logprob"] for text in right} == pytest.approx(right, abs=0.01)
     assert (listed[" Barack Obama"]["found_by_circuit"], listed[" Hong Kong"]["found_by_circuit"]) == (False, True)
     assert listed[" Salt Lake"]["name"] == " Salt Lake City"
+    assert listed[" Cambridge Analy"]["name"] == " Cambridge Analytica"
     assert not {" Angeles Times", " John Smith", " Serge Bryant"} & set(listed)
     assert rows(demo[0] / "demo.duckdb", "bigram_completions", first="Barack")[0]["text"] == " Barack Obama"
 
