@@ -25,12 +25,16 @@ def add_dataset(db, root, sizes, name="pictures"):
 
 def add_images(connection, dataset_id, sizes):
     first = new_ids(connection, len(sizes))
-    rows = [
-        {"image_key": key, "dataset_id": dataset_id, "file_name": name, "sha256": str(key), "stamp": ""}
-        | {"width": size[0], "height": size[1], "orientation": (*size, 1)[2], "is_current": True}
-        for key, (name, size) in enumerate(sizes.items(), first)
-    ]
-    insert_table(connection, "images", pa.Table.from_pylist(rows))
+    inputs, images = [], []
+    for key, (name, size) in enumerate(sizes.items(), first):
+        inputs.append(
+            {"input_key": key, "dataset_id": dataset_id, "name": name, "sha256": str(key), "is_current": True}
+        )
+        images.append(
+            {"input_key": key, "stamp": "", "width": size[0], "height": size[1], "orientation": (*size, 1)[2]}
+        )
+    insert_table(connection, "inputs", pa.Table.from_pylist(inputs))
+    insert_table(connection, "images", pa.Table.from_pylist(images))
 
 
 def add_scan(db, dataset_id, name="scan", channels=4, grid=14, centres="exact"):
@@ -52,21 +56,22 @@ def add_scan(db, dataset_id, name="scan", channels=4, grid=14, centres="exact"):
         }
         insert_row(connection, "layers", layer | dict.fromkeys(("origin_x", "origin_y"), 224 / grid - 0.5))
         keys = connection.execute(
-            """INSERT INTO _actdb_store.scan_images (scan_id, image_key, view_x, view_y, view_width, view_height)
-            SELECT ?, image_key, (width - least(width, height)) / 2 AS x, (height - least(width, height)) / 2 AS y,
+            """INSERT INTO _actdb_store.scan_images (scan_id, input_key, view_x, view_y, view_width, view_height)
+            SELECT ?, input_key, (width - least(width, height)) / 2 AS x, (height - least(width, height)) / 2 AS y,
                 least(width, height), least(width, height)
-            FROM _actdb_store.images WHERE dataset_id = ? AND is_current ORDER BY image_key RETURNING image_key""",
+            FROM _actdb_store.image_details WHERE dataset_id = ? AND is_current
+            ORDER BY input_key RETURNING input_key""",
             [scan_id, dataset_id],
-        ).fetchnumpy()["image_key"]
-        insert_table(
-            connection, "layer_images", pa.table({"layer_id": np.full_like(keys, layer_id), "image_key": keys})
-        )
+        ).fetchnumpy()["input_key"]
+        held = {"layer_id": np.full_like(keys, layer_id), "input_key": keys, "positions": np.full_like(keys, grid**2)}
+        insert_table(connection, "layer_inputs", pa.table(held))
         count = len(keys) * channels
         rows = {"layer_id": np.full(count, layer_id), "channel": np.repeat(np.arange(channels), len(keys))}
-        rows |= {"image_key": np.tile(keys, channels), "mean_value": random.normal(size=count)}
+        rows |= {"input_key": np.tile(keys, channels), "mean_value": random.normal(size=count)}
         rows |= {"max_value": random.gamma(2, 30, count), "min_value": -random.gamma(2, 30, count)}
-        rows |= {column: random.integers(grid, size=count) for column in ("max_row", "max_col", "min_row", "min_col")}
-        insert_table(connection, "activations", pa.table(rows))
+        for column in ("max_position", "min_position"):
+            rows[column] = random.integers(grid, size=count) * grid + random.integers(grid, size=count)
+        insert_table(connection, "peaks", pa.table(rows))
         rebuild_summaries(connection, dataset_id)
 
 

@@ -66,15 +66,16 @@ class World:
         add_scan(self.db, self.dataset_id, name, CHANNELS)
         with writing(self.db) as connection:
             (layer_id,) = connection.execute("SELECT max(layer_id) FROM _actdb_store.layers").fetchone()
-            keys = dict(connection.execute("SELECT file_name, image_key FROM _actdb_store.images").fetchall())
-            for table in ("activations", "unit_profiles"):
+            keys = dict(connection.execute("SELECT name, input_key FROM _actdb_store.inputs").fetchall())
+            for table in ("peaks", "unit_profiles", "unit_rankings"):
                 connection.execute(f"DELETE FROM _actdb_store.{table} WHERE layer_id = ?", [layer_id])
             channel, image_key = np.meshgrid(range(CHANNELS), [keys[name] for name in self.names], indexing="ij")
-            columns = {"layer_id": np.full_like(channel, layer_id), "channel": channel, "image_key": image_key}
-            columns |= {"max_value": values["max"], "min_value": values["min"], **self.cells}
+            columns = {"layer_id": np.full_like(channel, layer_id), "channel": channel, "input_key": image_key}
+            columns |= {"max_value": values["max"], "min_value": values["min"]}
+            columns |= {f"{p}_position": self.cells[f"{p}_row"] * 14 + self.cells[f"{p}_col"] for p in values}
             columns["mean_value"] = (values["max"] + values["min"]) / 2
             for half in (np.s_[:, 100:], np.s_[:, :100]):  # As a scan that was added to.
-                insert_table(connection, "activations", pa.table({n: c[half].ravel() for n, c in columns.items()}))
+                insert_table(connection, "peaks", pa.table({n: c[half].ravel() for n, c in columns.items()}))
             rebuild_summaries(connection, self.dataset_id)
 
     def ask(self, query, **params):

@@ -111,7 +111,7 @@ def test_verify_fetches_no_model_that_the_index_names(db, tmp_path, monkeypatch)
 
 
 def previews(db):
-    return column(db, "SELECT jpeg FROM _actdb_store.previews ORDER BY image_key")
+    return column(db, "SELECT jpeg FROM _actdb_store.previews ORDER BY input_key")
 
 
 def left_in(db, jpegs):

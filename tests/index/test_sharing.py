@@ -126,7 +126,7 @@ def test_readers_that_overlap_let_a_writer_in(db, monkeypatch):
 def test_ctrl_c_or_too_little_memory_in_a_write_changes_nothing(db, monkeypatch):
     before = contents(db)
     with pytest.raises(KeyboardInterrupt), writing(db) as connection:
-        connection.execute("DELETE FROM _actdb_store.activations")
+        connection.execute("DELETE FROM _actdb_store.peaks")
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         connection.execute("SELECT sum(hash(range)) FROM range(10_000_000_000)")
     monkeypatch.setenv("ACTDB_MEMORY", "1")

@@ -178,7 +178,7 @@ def test_a_changed_picture_keeps_what_it_had(db, tmp_path):
     labels = table(tmp_path / "labels.csv", a="cat", b="dog")
     ingest_labels(labels, db=db)
     with writing(db) as connection:
-        connection.execute("UPDATE _actdb_store.images SET is_current = false WHERE file_name = 'a.jpg'")
+        connection.execute("UPDATE _actdb_store.inputs SET is_current = false WHERE name = 'a.jpg'")
         add_images(connection, 1, {"a.jpg": (50, 50)})
     for animal in "fox", "owl":
         ingest_labels(table(labels, a=animal, b="hen"), db=db)

@@ -95,7 +95,7 @@ def test_only_a_unit_that_passes_nothing_on_is_dead(db):
 
 @pytest.mark.parametrize(
     "damage",
-    ["UPDATE _actdb_store.unit_profiles SET top = 99 WHERE channel = 1", "DELETE FROM _actdb_store.image_labels"],
+    ["UPDATE _actdb_store.unit_profiles SET top = 99 WHERE channel = 1", "DELETE FROM _actdb_store.input_labels"],
 )
 def test_verify_notices_a_wrong_summary_and_upgrade_makes_it_afresh(db, damage, tmp_path):
     copy = shutil.copyfile(db, tmp_path / "copy.duckdb")

@@ -86,8 +86,8 @@ def assert_sheets_outline_what_sql_finds(db):
 
 def test_every_cell_of_every_object(coco):
     db, truth = coco
-    sql = """SELECT file_name, cells::VARCHAR AS cells FROM _actdb_store.object_cells JOIN images USING (image_key)
-        ORDER BY object_key"""
+    sql = """SELECT file_name, cells::VARCHAR AS cells FROM _actdb_store.region_cells
+        JOIN images ON image_key = input_key ORDER BY region_key"""
     found = defaultdict(list)
     for row in rows(db, sql):
         found[row["file_name"]].append(row["cells"] or "0" * 196)

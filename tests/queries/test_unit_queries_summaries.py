@@ -11,7 +11,7 @@ from units_support import CHANNELS, CONSTANT, World
 
 import actdb
 from actdb.index.references import remove_from_scan
-from actdb.index.summaries import profiles, rebuild_summaries
+from actdb.index.summaries import bands, rankings, rebuild_summaries
 from actdb.index.summaries.selectivity import doubled_ranks
 from actdb.index.writing import writing
 
@@ -33,11 +33,11 @@ def test_tied_values_share_their_mean_rank(values):
 
 def test_descriptions_follow_images_and_labels_whatever_the_size_of_a_band(world, monkeypatch):
     whole = world.ask("describe_units", layer="conv")
-    monkeypatch.setattr(profiles, "BAND_VALUES", 3 * 240)
-    monkeypatch.setattr(profiles, "BLOCK_UNITS", 4)
-    monkeypatch.setattr(profiles, "BLOCK_VALUES", 4 * 70)
+    monkeypatch.setattr(bands, "BAND_VALUES", 3 * 240)
+    monkeypatch.setattr(rankings, "BLOCK_UNITS", 4)
+    monkeypatch.setattr(rankings, "BLOCK_VALUES", 4 * 70)
     with writing(world.db) as connection:
-        connection.execute("DELETE FROM _actdb_store.unit_profiles")
+        connection.execute("DELETE FROM _actdb_store.unit_profiles; DELETE FROM _actdb_store.unit_rankings")
         rebuild_summaries(connection, world.dataset_id)
     assert world.ask("describe_units", layer="conv") == whole
 

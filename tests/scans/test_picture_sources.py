@@ -150,6 +150,6 @@ def test_heic_is_read_upright(tmp_path):
     exif[0x0112] = 6
     pillow_heif.from_pillow(picture).save(tmp_path / "phone.HEIC", quality=95, exif=exif.tobytes())
     tiny.scan(tmp_path / "phone.HEIC", db := tmp_path / "index.duckdb")
-    [row] = rows(db, "SELECT width, height, jpeg FROM images JOIN _actdb_store.previews USING (image_key)")
+    [row] = rows(db, "SELECT width, height, jpeg FROM images JOIN _actdb_store.previews ON input_key = image_key")
     assert (row["width"], row["height"]) == (64, 96)
     assert np.abs(np.asarray(Image.open(io.BytesIO(row["jpeg"])), float) - np.rot90(picture, -1)).mean() < 6

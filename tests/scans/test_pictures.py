@@ -57,7 +57,9 @@ def test_all_eight_orientations_in_every_lossless_format_give_equal_rows(tmp_pat
     values = column(db, VALUES)
     assert len(values) == 25 and all(value == values[0] for value in values)
     assert rows(db, "SELECT DISTINCT width, height FROM images") == [{"width": 61, "height": 44}]
-    turned = "SELECT bool_and(orientation = file_name[1]::INTEGER) FROM _actdb_store.images WHERE file_name[1] <> 'p'"
+    turned = (
+        "SELECT bool_and(orientation = file_name[1]::INTEGER) FROM _actdb_store.image_details WHERE file_name[1] <> 'p'"
+    )
     assert column(db, turned) == [True]
 
 
@@ -65,7 +67,7 @@ def test_every_shared_picture_loads_as_it_looks(shared, tmp_path):
     db, folder = tmp_path / "index.duckdb", shared / "files" / "images"
     summary = tiny.scan(folder, db, white=65535)
     assert (summary.images, summary.skipped) == (len(list(folder.iterdir())) - 1, 0)
-    previews = "SELECT file_name, jpeg FROM images JOIN _actdb_store.previews USING (image_key)"
+    previews = "SELECT file_name, jpeg FROM images JOIN _actdb_store.previews ON input_key = image_key"
     for row in rows(db, previews):
         original = ImageOps.exif_transpose(Image.open(folder / row["file_name"]))
         if original.mode.startswith("I"):

@@ -70,11 +70,11 @@ def test_a_changed_picture_replaces_the_old_one_in_this_scan_only(folder, db):
     assert new_key != old_key == keys(db, "other")["002.png"] and rows(db, VALUES, scan="other") == old_rows
     twins = "SELECT list(max_value ORDER BY channel) FROM activations WHERE scan <> 'other' AND file_name IN ('002.png', '004.png') GROUP BY file_name"  # noqa: E501
     assert column(db, twins)[0] == column(db, twins)[1]
-    assert {old_key, new_key} <= set(column(db, "SELECT image_key FROM _actdb_store.previews"))
+    assert {old_key, new_key} <= set(column(db, "SELECT input_key FROM _actdb_store.previews"))
 
     tiny.scan(folder, db, **other)
     assert keys(db, "other")["002.png"] == new_key
-    assert old_key not in column(db, "SELECT image_key FROM images UNION SELECT image_key FROM _actdb_store.previews")
+    assert old_key not in column(db, "SELECT image_key FROM images UNION SELECT input_key FROM _actdb_store.previews")
     assert actdb.verify(sample=0, db=db).problems == []
 
 
@@ -149,11 +149,11 @@ def test_previews_can_be_left_out_and_added_later(folder, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "problem"),
     [
-        ("UPDATE activations SET max_value = max_value + 0.05 WHERE channel = 3", "wrong max"),
-        ("UPDATE activations SET min_col = (min_col + 3) % 7", "wrong place of a min"),
-        ("UPDATE activations SET max_row = 99 WHERE channel = 3", "impossible value or place"),
-        ("DELETE FROM activations WHERE channel = 3 AND image_key % 2 = 0", "do not all have the same images"),
-        ("DELETE FROM images WHERE file_name = '001.png'", "image_key that stands for nothing"),
+        ("UPDATE peaks SET max_value = max_value + 0.05 WHERE channel = 3", "wrong max"),
+        ("UPDATE peaks SET min_position = (min_position + 3) % 49", "wrong place of a min"),
+        ("UPDATE peaks SET max_position = 99 WHERE channel = 3", "impossible value or place"),
+        ("DELETE FROM peaks WHERE channel = 3 AND input_key % 2 = 0", "do not all have the same images"),
+        ("DELETE FROM inputs WHERE name = '001.png'", "input_key that stands for nothing"),
     ],
 )
 def test_verify_finds_damage(db, damage, problem):

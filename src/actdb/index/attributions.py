@@ -18,7 +18,7 @@ ROWS = pa.schema(
         ("layer_id", pa.int32()),
         ("channel", pa.int32()),
         ("is_max", pa.bool_()),
-        ("image_key", pa.int32()),
+        ("input_key", pa.int32()),
         ("source_channel", pa.int16()),
         ("contribution", pa.float32()),
     ]
@@ -28,7 +28,7 @@ ROWS = pa.schema(
 class Peaks(NamedTuple):
     """A unit's stored extremes in one image. Each pole is a row, a column and a value."""
 
-    image_key: int
+    input_key: int
     sha256: str
     is_attributed: bool
     poles: tuple[tuple[int, int, float], ...]
@@ -37,10 +37,11 @@ class Peaks(NamedTuple):
 def stored_peaks(connection: Connection, unit: Unit) -> dict[str, Peaks]:
     """By file name."""
     rows = connection.execute(
-        f"""SELECT i.file_name, image_key, i.sha256,
-            image_key IN (SELECT image_key FROM {STORE}.attributed_images WHERE layer_id = $1 AND channel = $2),
-            a.max_row, a.max_col, a.max_value, a.min_row, a.min_col, a.min_value
-        FROM {STORE}.activations a JOIN {STORE}.images i USING (image_key)
+        f"""SELECT i.file_name, input_key, i.sha256,
+            input_key IN (SELECT input_key FROM {STORE}.attributed_inputs WHERE layer_id = $1 AND channel = $2),
+            a.max_position // l.grid_cols, a.max_position % l.grid_cols, a.max_value,
+            a.min_position // l.grid_cols, a.min_position % l.grid_cols, a.min_value
+        FROM {STORE}.peaks a JOIN {STORE}.layers l USING (layer_id) JOIN {STORE}.image_details i USING (input_key)
         WHERE a.layer_id = $1 AND a.channel = $2""",
         [unit.layer_id, unit.channel],
     )
@@ -75,12 +76,12 @@ def publish_unit(
                 image, source = np.nonzero((shares != 0) & (part != 0)[:, None])
                 columns = repeated(len(image)) | {
                     "is_max": np.full(len(image), pole == "max"),
-                    "image_key": part[image],
+                    "input_key": part[image],
                     "source_channel": source.astype(np.int16),
                     "contribution": shares[image, source],
                 }
                 yield pa.RecordBatch.from_pydict(columns, ROWS)
 
-    insert_table(connection, "attributed_images", pa.table(repeated(len(added)) | {"image_key": added}))
+    insert_table(connection, "attributed_inputs", pa.table(repeated(len(added)) | {"input_key": added}))
     insert_table(connection, "attributions", pa.RecordBatchReader.from_batches(ROWS, batches()))
     return len(added)

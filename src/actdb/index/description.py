@@ -50,7 +50,7 @@ def describe_file(connection: Connection, path: Path) -> Section:
 def describe_dataset(connection: Connection, dataset: dict[str, Any]) -> Section:
     current, older = connection.execute(
         f"""SELECT count(*) FILTER (is_current), count(*) FILTER (NOT is_current)
-        FROM {STORE}.images WHERE dataset_id = ?""",
+        FROM {STORE}.inputs WHERE dataset_id = ?""",
         [dataset["dataset_id"]],
     ).fetchall()[0]
     facts = {
@@ -69,8 +69,8 @@ def describe_scan(connection: Connection, scan: dict[str, Any]) -> Section:
     counts = scan_counts(connection, scan["name"])
     layers = records(
         connection,
-        f"""SELECT l.*, count(h.image_key) AS images
-        FROM {STORE}.layers l LEFT JOIN {STORE}.layer_images h USING (layer_id)
+        f"""SELECT l.*, count(h.input_key) AS images
+        FROM {STORE}.layers l LEFT JOIN {STORE}.layer_inputs h USING (layer_id)
         WHERE l.scan_id = ? GROUP BY ALL ORDER BY l.layer_id""",
         [scan["scan_id"]],
     )

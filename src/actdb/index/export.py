@@ -72,7 +72,7 @@ def export(
                 raise UserError(
                     f"Your own {PICTURES} and the pictures need one file name. Leave yours out with --only."
                 )
-            sources[PICTURES] = f"{STORE}.previews"
+            sources[PICTURES] = f"(SELECT input_key AS image_key, jpeg FROM {STORE}.previews)"
         outputs = {name: target / f"{file_stem(name)}.parquet" for name in sources}
         for path in outputs.values():
             if path.is_dir():
@@ -140,7 +140,7 @@ def without_homes(connection: Connection, source: str) -> str:
     if not scalar(connection, wide):
         return source
     paths = f"""
-        SELECT file_name FROM {STORE}.images WHERE dataset_id IN ({wide})
+        SELECT file_name FROM {STORE}.image_details WHERE dataset_id IN ({wide})
         UNION SELECT file_name FROM {STORE}.skipped JOIN {STORE}.scans USING (scan_id) WHERE dataset_id IN ({wide})"""
     short = f"if(file_name IN ({paths}), parse_filename(file_name), file_name)"
     return f"(SELECT * REPLACE ({short} AS file_name) FROM {source})"

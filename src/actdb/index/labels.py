@@ -62,28 +62,28 @@ class Object:
         return Image.frombytes("L", (bottom - top, right - left), columns).transpose(Image.Transpose.TRANSPOSE)
 
 
-def have_objects(connection: Connection, image_keys: Collection[int]) -> bool:
+def have_objects(connection: Connection, input_keys: Collection[int]) -> bool:
     """Whether any of the images has one. No mask is read."""
-    some = f"SELECT EXISTS (FROM {STORE}.objects WHERE image_key IN ({key_list(image_keys)}))"
-    return bool(image_keys and scalar(connection, some))
+    some = f"SELECT EXISTS (FROM {STORE}.objects WHERE input_key IN ({key_list(input_keys)}))"
+    return bool(input_keys and scalar(connection, some))
 
 
-def objects_in(connection: Connection, image_keys: Iterable[int]) -> dict[int, list[Object]]:
+def objects_in(connection: Connection, input_keys: Iterable[int]) -> dict[int, list[Object]]:
     """Every image asked for has a list. A box gives way to another source's masks of the same category."""
-    found: dict[int, list[Object]] = {int(key): [] for key in image_keys}
+    found: dict[int, list[Object]] = {int(key): [] for key in input_keys}
     if not found:
         return found
     # Written out, since binding a list imports numpy and stops DuckDB from skipping the other images' rows.
     rows = connection.execute(
         f"""
-        SELECT o.image_key, o.category, o.x, o.y, o.width, o.height, o.is_crowd, i.height, o.mask
-        FROM {STORE}.best_objects o JOIN {STORE}.images i USING (image_key)
-        WHERE o.image_key IN ({key_list(found)})
+        SELECT o.input_key, o.category, o.x, o.y, o.width, o.height, o.is_crowd, i.height, o.mask
+        FROM {STORE}.best_objects o JOIN {STORE}.image_details i USING (input_key)
+        WHERE o.input_key IN ({key_list(found)})
         ORDER BY o.object_key
         """
     )
-    for image_key, *values in rows.fetchall():
-        found[image_key].append(Object(*values))
+    for input_key, *values in rows.fetchall():
+        found[input_key].append(Object(*values))
     return found
 
 
@@ -111,7 +111,7 @@ def drop_label_source(connection: Connection, dataset_id: int, name: str) -> Non
     if not chosen:
         hint = f"Nearest: {nearest(name, (name for _, name in sources))}." if sources else "It has none."
         raise UserError(f"This dataset has no label source {name!r}. {hint}")
-    forget_object_cells(connection, dataset_id)
+    forget_region_cells(connection, dataset_id)
     delete_sources(connection, chosen)
 
 
@@ -120,10 +120,10 @@ def delete_sources(connection: Connection, source_ids: list[int]) -> None:
         connection.execute(f"DELETE FROM {STORE}.{table} WHERE list_contains(?, label_source_id)", [source_ids])
 
 
-def forget_object_cells(connection: Connection, dataset_id: int) -> None:
+def forget_region_cells(connection: Connection, dataset_id: int) -> None:
     """That summary is only ever added to, so it starts afresh when a dataset's objects change."""
     connection.execute(
-        f"""DELETE FROM {STORE}.object_cells
+        f"""DELETE FROM {STORE}.region_cells
         WHERE layer_id IN (SELECT layer_id FROM {STORE}.layer_details WHERE dataset_id = ?)""",
         [dataset_id],
     )

@@ -13,7 +13,7 @@ from actdb.advice import advising
 from actdb.errors import UserError
 from actdb.index import connection as opening
 from actdb.index.connection import SPILL, has_unpublished_parts, log_file, no_locks, parts_folder, running_ingest
-from actdb.index.reading import stored_version
+from actdb.index.reading import reading, stored_version
 from actdb.index.writing import writing
 from actdb.messages import say
 
@@ -29,6 +29,20 @@ def exclusive(path: Path) -> Iterator[None]:
             with writing(path):  # This migrates, and folds in the log of a write that was cut short.
                 pass
         yield
+        if path.exists():
+            finish_rankings(path)
+
+
+def finish_rankings(path: Path) -> None:
+    """The slowest summaries are worked out while readers are let in. The next ingest makes up for a kill here."""
+    from actdb.index.summaries.units import overdue_rankings, store
+
+    with reading(path) as connection:
+        overdue = overdue_rankings(connection)
+    if overdue:
+        with writing(path) as connection:
+            for layer, rankings in overdue:
+                store(connection, "unit_rankings", layer, rankings)
 
 
 @contextmanager

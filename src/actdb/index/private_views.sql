@@ -4,9 +4,25 @@ CREATE OR REPLACE VIEW _actdb_store.layer_details AS
 SELECT l.* RENAME (name AS layer), s.name AS scan, s.dataset_id, s.model_fingerprint, s.input_width, s.input_height
 FROM _actdb_store.layers l JOIN _actdb_store.scans s USING (scan_id);
 
+CREATE OR REPLACE VIEW _actdb_store.image_details AS
+SELECT i.* RENAME (name AS file_name), m.* EXCLUDE (input_key) FROM _actdb_store.inputs i JOIN _actdb_store.images m USING (input_key);
+
+CREATE OR REPLACE VIEW _actdb_store.scan_inputs AS
+SELECT scan_id, input_key FROM _actdb_store.scan_images UNION ALL SELECT scan_id, input_key FROM _actdb_store.scan_passages;
+
+-- Each span in each passage that it reaches into, with its characters counted from the passage's start. Both sides are
+-- cut into blocks of characters first, or every span of a long document would be compared with every passage of it.
+CREATE OR REPLACE VIEW _actdb_store.passage_spans AS
+SELECT p.input_key, s.span_key, s.label_source_id, s.category, s.char_start - p.char_start AS first_char, s.char_end - p.char_start AS stop_char
+FROM (SELECT *, unnest(generate_series(char_start // 512, (char_end - 1) // 512)) AS block FROM _actdb_store.spans) s
+JOIN (
+    SELECT * EXCLUDE (text), unnest(generate_series(char_start // 512, (char_end - 1) // 512)) AS block FROM _actdb_store.passages
+) p USING (document_key, block)
+WHERE s.char_start < p.char_end AND p.char_start < s.char_end AND block = greatest(s.char_start, p.char_start) // 512;
+
 -- `chosen` is NULL unless the scan is a default.
 CREATE OR REPLACE VIEW _actdb_store.scan_details AS
-SELECT s.name AS scan, s.scan_id, s.dataset_id, s.model_fingerprint, s.is_inception5h, d.is_probe, c.chosen
+SELECT s.name AS scan, s.scan_id, s.dataset_id, s.model_fingerprint, s.is_inception5h, d.is_probe, d.kind, c.chosen
 FROM _actdb_store.scans s JOIN _actdb_store.datasets d USING (dataset_id)
 LEFT JOIN _actdb_store.defaults c ON c.kind = 'scan' AND c.name = s.name;
 
@@ -36,7 +52,7 @@ END);
 CREATE OR REPLACE VIEW _actdb_store.skipped_files AS
 FROM _actdb_store.skipped k
 WHERE NOT EXISTS (
-    FROM _actdb_store.scan_images v JOIN _actdb_store.images i USING (image_key)
+    FROM _actdb_store.scan_images v JOIN _actdb_store.image_details i USING (input_key)
     WHERE v.scan_id = k.scan_id AND i.file_name = k.file_name AND i.stamp <> k.stamp
 );
 
@@ -46,6 +62,7 @@ SELECT
     (SELECT count(*) FROM _actdb_store.checks c WHERE c.label_source_id = s.label_source_id) AS images,
     (SELECT count(*) FROM _actdb_store.categories c WHERE c.label_source_id = s.label_source_id) AS categories,
     (SELECT count(*) FROM _actdb_store.objects o WHERE o.label_source_id = s.label_source_id) AS objects,
+    (SELECT count(*) FROM _actdb_store.spans o WHERE o.label_source_id = s.label_source_id) AS spans,
     (SELECT count(o.mask_pixels) FROM _actdb_store.objects o WHERE o.label_source_id = s.label_source_id) AS masks
 FROM _actdb_store.label_sources s;
 
@@ -56,10 +73,10 @@ WHERE o.object_key NOT IN (
     SELECT box.object_key
     FROM _actdb_store.objects box
     JOIN (
-        SELECT DISTINCT m.label_source_id, m.image_key, m.category
-        FROM _actdb_store.objects m JOIN _actdb_store.labels l USING (label_source_id, image_key, category)
+        SELECT DISTINCT m.label_source_id, m.input_key, m.category
+        FROM _actdb_store.objects m JOIN _actdb_store.labels l USING (label_source_id, input_key, category)
         WHERE m.mask_pixels IS NOT NULL AND l.is_located
-    ) masked USING (image_key, category)
+    ) masked USING (input_key, category)
     WHERE box.mask_pixels IS NULL
     GROUP BY box.object_key
     HAVING bool_and(masked.label_source_id <> box.label_source_id)

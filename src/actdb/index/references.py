@@ -9,7 +9,8 @@ OWNERS = {
     "scan_id": "scans",
     "layer_id": "layers",
     "label_source_id": "label_sources",
-    "image_key": "images",
+    "document_key": "documents",
+    "input_key": "inputs",
 }
 
 
@@ -35,20 +36,22 @@ def references(connection: Connection) -> list[tuple[str, str, str]]:
 
 
 def sweep(connection: Connection) -> None:
-    """Delete what refers to something deleted, and the images that no scan holds."""
-    for deleting_images in (True, False):
+    """Delete what refers to something deleted, the inputs that no scan holds, and the documents with no passage."""
+
+    def delete_orphans(*columns: str) -> None:
         for _, column, orphans in references(connection):
-            if (column == "image_key") != deleting_images:
+            if column in columns:
                 connection.execute(f"DELETE {orphans}")
-        if deleting_images:
-            connection.execute(
-                f"DELETE FROM {STORE}.images WHERE image_key NOT IN (SELECT image_key FROM {STORE}.scan_images)"
-            )
+
+    delete_orphans("dataset_id", "scan_id", "layer_id", "label_source_id")
+    for key, holder in (("input_key", "scan_inputs"), ("document_key", "passages")):
+        connection.execute(f"DELETE FROM {STORE}.{OWNERS[key]} WHERE {key} NOT IN (SELECT {key} FROM {STORE}.{holder})")
+        delete_orphans(key)
 
 
-def remove_from_scan(connection: Connection, scan_id: int, image_keys: list[int]) -> None:
-    """Take images out of one scan. Other scans keep them."""
-    if not image_keys:
+def remove_from_scan(connection: Connection, scan_id: int, input_keys: list[int]) -> None:
+    """Take inputs out of one scan. Other scans keep them."""
+    if not input_keys:
         return
     in_scan = {
         "scan_id": "scan_id = $scan",
@@ -56,10 +59,10 @@ def remove_from_scan(connection: Connection, scan_id: int, image_keys: list[int]
     }
     for table, columns in store_columns(connection).items():
         condition = next((in_scan[column] for column in in_scan if column in columns), None)
-        if condition and "image_key" in columns:
+        if condition and "input_key" in columns:
             connection.execute(
-                f"DELETE FROM {STORE}.{table} WHERE {condition} AND image_key IN (SELECT unnest($keys))",
-                {"scan": scan_id, "keys": image_keys},
+                f"DELETE FROM {STORE}.{table} WHERE {condition} AND input_key IN (SELECT unnest($keys))",
+                {"scan": scan_id, "keys": input_keys},
             )
     sweep(connection)
     mark_remains(connection)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from actdb.index.connection import STORE, Connection, records, scalar
 
-DATASET_IMAGES = f"SELECT image_key FROM {STORE}.images JOIN {STORE}.datasets d USING (dataset_id) WHERE d.name = ?"
+DATASET_IMAGES = f"SELECT input_key FROM {STORE}.inputs JOIN {STORE}.datasets d USING (dataset_id) WHERE d.name = ?"
 
 
 class StoredImage(NamedTuple):
-    image_key: int
+    input_key: int
     sha256: str
     stamp: str
     has_preview: bool
@@ -34,7 +34,7 @@ def scans(connection: Connection) -> list[dict[str, Any]]:
     return with_responses(
         records(
             connection,
-            f"""SELECT s.*, d.name AS dataset, d.root, d.is_probe, d.white, m.files_fingerprint, m.response
+            f"""SELECT s.*, d.name AS dataset, d.kind, d.root, d.is_probe, d.white, m.files_fingerprint, m.response
             FROM {STORE}.scans s JOIN {STORE}.datasets d USING (dataset_id)
             LEFT JOIN {STORE}.models m USING (model_fingerprint) ORDER BY scan_id""",
         )
@@ -51,26 +51,32 @@ def with_responses(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def current_images(connection: Connection, dataset_id: int) -> dict[str, StoredImage]:
     rows = connection.execute(
-        f"""SELECT file_name, image_key, sha256, stamp, image_key IN (SELECT image_key FROM {STORE}.previews)
-        FROM {STORE}.images WHERE dataset_id = ? AND is_current""",
+        f"""SELECT file_name, input_key, sha256, stamp, input_key IN (SELECT input_key FROM {STORE}.previews)
+        FROM {STORE}.image_details WHERE dataset_id = ? AND is_current""",
         [dataset_id],
     )
     return {file_name: StoredImage(*rest) for file_name, *rest in rows.fetchall()}
 
 
-def layer_images(connection: Connection, layer_id: int) -> set[int]:
-    keys = connection.execute(f"SELECT image_key FROM {STORE}.layer_images WHERE layer_id = ?", [layer_id])
-    return {key for (key,) in keys.fetchall()}
+def layer_keys(connection: Connection, scan_id: int) -> dict[str, set[int]]:
+    """The keys of the inputs that each layer of a scan holds."""
+    held = connection.execute(
+        f"""SELECT l.name, list(h.input_key) FROM {STORE}.layers l LEFT JOIN {STORE}.layer_inputs h USING (layer_id)
+        WHERE l.scan_id = ? GROUP BY l.name, layer_id ORDER BY layer_id""",
+        [scan_id],
+    )
+    return {name: set(keys) - {None} for name, keys in held.fetchall()}
 
 
 def stored_scan(connection: Connection, scan_id: int) -> StoredScan:
     def rows(sql: str) -> list[Any]:
         return connection.execute(sql, [scan_id]).fetchall()
 
-    layers = rows(f"SELECT name, layer_id FROM {STORE}.layers WHERE scan_id = ? ORDER BY layer_id")
-    names = rows(f"SELECT file_name FROM {STORE}.scan_images JOIN {STORE}.images USING (image_key) WHERE scan_id = ?")
+    names = rows(
+        f"SELECT file_name FROM {STORE}.scan_images JOIN {STORE}.image_details USING (input_key) WHERE scan_id = ?"
+    )
     return StoredScan(
-        {name: layer_images(connection, layer_id) for name, layer_id in layers},
+        layer_keys(connection, scan_id),
         {name for (name,) in names},
         dict(rows(f"SELECT file_name, (stamp, reason) FROM {STORE}.skipped WHERE scan_id = ?")),
         {name for (name,) in rows(f"SELECT name FROM {STORE}.layers WHERE scan_id = ? AND feeds_relu IS NULL")},
@@ -84,19 +90,19 @@ def skipped_names(connection: Connection, dataset_id: int) -> set[str]:
 
 def preview_count(connection: Connection, dataset: str | None = None) -> int:
     """Of one dataset, or of the whole file, since that is what gets shared."""
-    within = "" if dataset is None else f" WHERE image_key IN ({DATASET_IMAGES})"
+    within = "" if dataset is None else f" WHERE input_key IN ({DATASET_IMAGES})"
     return int(
         scalar(connection, f"SELECT count(*) FROM {STORE}.previews{within}", None if dataset is None else [dataset])
     )
 
 
 def scan_counts(connection: Connection, scan: str) -> dict[str, Any]:
-    """How many images a scan has, how many of them have labels, and which are skipped, damaged or copies."""
+    """How many inputs a scan has, how many of them have labels, and which are skipped, damaged or copies."""
     return records(
         connection,
         f"""SELECT
-            count(v.image_key) AS images,
-            count(*) FILTER (v.image_key IN (SELECT image_key FROM {STORE}.image_labels)) AS labelled,
+            count(v.input_key) AS images,
+            count(*) FILTER (v.input_key IN (SELECT input_key FROM {STORE}.input_labels)) AS labelled,
             (SELECT count(*) FROM {STORE}.skipped_files k WHERE k.scan_id = s.scan_id) AS skipped,
             (SELECT min(file_name || ': ' || reason) FROM {STORE}.skipped_files k WHERE k.scan_id = s.scan_id)
                 AS first_skipped,
@@ -105,10 +111,10 @@ def scan_counts(connection: Connection, scan: str) -> dict[str, Any]:
             ) k WHERE k.scan_id = s.scan_id) AS damaged,
             (SELECT list(names ORDER BY names) FROM (
                 SELECT list(file_name ORDER BY file_name) AS names
-                FROM {STORE}.images JOIN {STORE}.scan_images h USING (image_key) WHERE h.scan_id = s.scan_id
+                FROM {STORE}.image_details JOIN {STORE}.scan_images h USING (input_key) WHERE h.scan_id = s.scan_id
                 GROUP BY sha256 HAVING count(*) > 1
             )) AS copies
-        FROM {STORE}.scans s LEFT JOIN {STORE}.scan_images v ON v.scan_id = s.scan_id
+        FROM {STORE}.scans s LEFT JOIN {STORE}.scan_inputs v ON v.scan_id = s.scan_id
         WHERE s.name = ? GROUP BY s.scan_id""",
         [scan],
     )[0]

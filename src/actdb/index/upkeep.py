@@ -107,7 +107,7 @@ def remove(connection: Connection, kind: Kind, name: str, dataset: str | None) -
         rebuild_summaries(connection, dataset_id)
     elif kind == "previews":
         connection.execute(f"UPDATE {STORE}.datasets SET keeps_previews = false WHERE name = ?", [name])
-        connection.execute(f"DELETE FROM {STORE}.previews WHERE image_key IN ({DATASET_IMAGES})", [name])
+        connection.execute(f"DELETE FROM {STORE}.previews WHERE input_key IN ({DATASET_IMAGES})", [name])
     else:
         drop_images(connection, kind, name)
 

@@ -109,7 +109,7 @@ def publish(path: Path, lacking: PeaksOfUnits, finished: list[Part]) -> dict[str
         for unit, held in lacking.items():
             files = [part.files[str(unit)] for part in finished]
             about = json.loads(pq.read_schema(files[0]).metadata[b"about"])
-            wanted = {name: peaks.image_key for name, peaks in held.items() if not peaks.is_attributed}
+            wanted = {name: peaks.input_key for name, peaks in held.items() if not peaks.is_attributed}
             added[str(unit)] = publish_unit(connection, unit, about, files, wanted)
             if about["source_layer"].endswith("_bottleneck"):
                 say(f"{unit} is in a {about['branch']} branch, so its inputs are channels of {about['source_layer']}.")

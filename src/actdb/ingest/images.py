@@ -15,8 +15,8 @@ from actdb.geometry import Preprocessing
 from actdb.index.compaction import erase_remains
 from actdb.index.connection import index_path
 from actdb.index.lock import exclusive
-from actdb.index.publish.scan_parts import read_pictures
-from actdb.index.publish.scans import publish_scan
+from actdb.index.publish.images import publish_images
+from actdb.index.publish.scans import read_inputs
 from actdb.index.reading import reading
 from actdb.index.scans import preview_count, scan_counts
 from actdb.index.summaries import rebuild_summaries
@@ -115,7 +115,7 @@ def ingest_images(
         notes = []
         if plan.changes_index or new_labels:
             with writing(path, create=True) as connection:
-                dataset_id, _ = publish_scan(connection, plan.change, [part.files for part in finished])
+                dataset_id, _ = publish_images(connection, plan.change, [part.files for part in finished])
                 if new_labels:
                     notes.append(publish_labels(connection, dataset_id, new_labels))
                 if finished or new_labels or plan.change.remove:
@@ -133,7 +133,7 @@ def scan_executor(cluster: str | None, root: Path, names: Sequence[str]) -> Exec
 
 
 def require_some_picture(finished: list[Part], parts: Parts) -> None:
-    problems = [read_pictures(part.files, ["file_name", "problem"]) for part in finished]
+    problems = [read_inputs(part.files, ["file_name", "problem"]) for part in finished]
     if not any(table["problem"].null_count for table in problems):
         parts.discard()
         first = problems[0].to_pylist()[0]

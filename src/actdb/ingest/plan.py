@@ -11,7 +11,7 @@ from actdb.advice import command
 from actdb.errors import UserError
 from actdb.index import scans as stored
 from actdb.index.connection import Connection
-from actdb.index.publish.scans import ScanChange
+from actdb.index.publish.images import ScanChange
 from actdb.ingest.listing import Listing
 from actdb.ingest.models.model import Model
 from actdb.ingest.picture_checks import file_hashes, unreadable
@@ -61,14 +61,14 @@ def plan_scan(connection: Connection | None, request: Request) -> Plan:
 
     skipped = still_unusable(listing, held.skipped, row["white"])
     renamed = find_renamed(listing, images, skipped)
-    change.new_names = {images[old].image_key: new for old, new in renamed.items()}
+    change.new_names = {images[old].input_key: new for old, new in renamed.items()}
     images = {renamed.get(name, name): image for name, image in images.items()}
     in_scan = {renamed.get(name, name) for name in held.file_names}
 
     touched = [name for name, stamp in listing.stamps.items() if name in images and images[name].stamp != stamp]
     hashes = file_hashes(listing.root, [name for name in touched if name not in skipped])
     changed = {name for name, sha256 in hashes.items() if sha256 != images[name].sha256}
-    change.new_stamps = {images[name].image_key: listing.stamps[name] for name in hashes.keys() - changed}
+    change.new_stamps = {images[name].input_key: listing.stamps[name] for name in hashes.keys() - changed}
 
     pending: list[str] = []
     needed: set[str] = set()
@@ -76,7 +76,7 @@ def plan_scan(connection: Connection | None, request: Request) -> Plan:
         if name in skipped:
             continue
         image = None if name in changed else images.get(name)
-        lacking = [layer for layer in layers if not image or image.image_key not in held.layers.get(layer, ())]
+        lacking = [layer for layer in layers if not image or image.input_key not in held.layers.get(layer, ())]
         # One picture is enough to have the model loaded, and with it the untested layers tested.
         if lacking or (row["keeps_previews"] and image and not image.has_preview) or (held.untested and not pending):
             pending.append(name)

@@ -12,6 +12,7 @@ from actdb.index.connection import Connection
 from actdb.index.consistency import sample_images, stored_activations
 from actdb.index.reading import reading
 from actdb.ingest.devices import true_float32
+from actdb.ingest.differences import differences
 from actdb.ingest.models.experiments import with_tested_places
 from actdb.ingest.models.layers import Layer, survey
 from actdb.ingest.models.loading import Network, load
@@ -19,7 +20,6 @@ from actdb.ingest.models.model import Model
 from actdb.ingest.models.tap import Tap
 from actdb.pictures import FULL_RANGE, PictureFiles, open_picture, upright_rgb
 
-TOLERANCE = 2e-4  # Of the layer's largest value in that image.
 WITNESSES = 4
 
 Rows = list[dict[str, Any]]
@@ -67,7 +67,7 @@ def witnesses(connection: Connection, scan: dict[str, Any], roots: list[Path], c
         )
     )
     images: Rows = list(islice(found, count))
-    return images, stored_activations(connection, scan["scan_id"], [image["image_key"] for image in images])
+    return images, stored_activations(connection, scan["scan_id"], [image["input_key"] for image in images])
 
 
 def compare(network: Network, layers: list[Layer], images: Rows, stored: Rows) -> list[str]:
@@ -76,27 +76,11 @@ def compare(network: Network, layers: list[Layer], images: Rows, stored: Rows) -
         picture, _ = upright_rgb(open_picture(image["contents"]), image["white"])
         with true_float32():
             outputs = tap(torch.tensor(np.asarray(preprocessing.cropped(preprocessing.resized(picture))))[None])
-        grids = {
-            layer.name: output[0].numpy().reshape(-1, *layer.grid.shape)
-            for layer, output in zip(layers, outputs, strict=True)
-        }
+        grids = {layer.name: output[0].numpy() for layer, output in zip(layers, outputs, strict=True)}
         for row in stored:
-            if row["image_key"] == image["image_key"] and (wrong := differences(grids[row["layer"]], row)):
+            if row["input_key"] == image["input_key"] and (wrong := differences(grids[row["layer"]], row)):
                 problems.append(f"{row['layer']} of {image['file_name']} has a wrong {wrong}")
         window = [image[f"view_{part}"] for part in ("x", "y", "width", "height")]
         if not np.allclose(preprocessing.window(picture.size), window):
             problems.append(f"{image['file_name']} has a wrong crop")
     return problems
-
-
-def differences(grids: np.ndarray, stored: dict[str, Any]) -> str:
-    """A place is right if the extreme is there, since rounding may settle a near tie either way."""
-    if len(grids) != len(stored["max_value"]):
-        return "number of channels"
-    extremes = {"max": grids.max((1, 2)), "min": grids.min((1, 2)), "mean": grids.mean((1, 2))}
-    comparisons = {name: (values, stored[f"{name}_value"]) for name, values in extremes.items()}
-    for pole in ("max", "min") if stored["centres"] != "none" else ():
-        rows, cols = np.minimum([stored[f"{pole}_row"], stored[f"{pole}_col"]], np.array(grids.shape[1:])[:, None] - 1)
-        comparisons[f"place of a {pole}"] = extremes[pole], grids[np.arange(len(grids)), rows, cols]
-    allowed = TOLERANCE * np.abs(grids).max()
-    return " and ".join(name for name, pair in comparisons.items() if not np.allclose(*pair, rtol=0, atol=allowed))

@@ -15,12 +15,15 @@ from PIL import Image
 from actdb.archives import Unreadable
 from actdb.errors import UserError
 from actdb.geometry import Preprocessing
-from actdb.index.publish.scan_parts import PICTURES, band_channels, layer_table_name
+from actdb.index.publish.images import PICTURES
+from actdb.index.publish.layers import layer_table_name
+from actdb.index.publish.scans import INPUTS
 from actdb.ingest.devices import cores
 from actdb.ingest.models.engine_cache import start_engine
 from actdb.ingest.models.engines import library_versions
 from actdb.ingest.models.model import Model
 from actdb.ingest.parts import parquet
+from actdb.ingest.recording import Dense, Record, layer_table
 from actdb.ingest.runner import Advance, Tables
 from actdb.pictures import PictureFiles, UnknownRange, memory_turn, open_picture, upright_rgb
 
@@ -52,6 +55,7 @@ class Scanner:
         self.threads = threads or cores()
         self.about = {
             "preprocessing": asdict(self.engine.preprocessing),
+            "input_size": self.engine.preprocessing.crop,
             "layers": self.engine.layers,
             "response": self.engine.response,
             "versions": library_versions(settings.model),
@@ -60,23 +64,16 @@ class Scanner:
     def __call__(self, items: list[str], advance: Advance) -> Tables:
         pictures, results = self.scan(items, advance)
         # Every part describes the model, so that publishing after a break need not load it.
-        tables = {
-            "pictures": parquet(
-                pa.Table.from_pylist(
-                    pictures,
-                    PICTURES.with_metadata({"about": json.dumps(self.about | {"runtime": self.engine.runtime()})}),
-                )
-            )
-        }
-        for layer, extremes in zip(self.engine.layers, results, strict=True):
-            table = activations_table(extremes, layer)
-            tables[layer_table_name(layer["name"])] = parquet(table, band_channels(layer["channels"]) * len(items))
+        about = {"about": json.dumps(self.about | {"runtime": self.engine.runtime()})}
+        tables = {INPUTS: parquet(pa.Table.from_pylist(pictures, PICTURES.with_metadata(about)))}
+        for layer, records in zip(self.engine.layers, results, strict=True):
+            tables[layer_table_name(layer["name"])] = layer_table(layer, records)
         return tables
 
-    def scan(self, items: list[str], advance: Advance) -> tuple[list[dict[str, Any]], list[np.ndarray]]:
-        """A row of PICTURES for each item, and for each layer its extremes, which are zero for a skipped picture."""
+    def scan(self, items: list[str], advance: Advance) -> tuple[list[dict[str, Any]], list[list[Record | None]]]:
+        """A row of PICTURES for each item, and for each layer a record of each picture that could be read."""
         pictures: list[dict[str, Any]] = [{} for _ in items]
-        results = [np.zeros((len(items), layer["channels"], 5), np.float32) for layer in self.engine.layers]
+        results: list[list[Record | None]] = [[None] * len(items) for _ in self.engine.layers]
 
         def scan_batch(start: int) -> None:
             places = range(len(items))[start : start + self.engine.batch_size]
@@ -85,12 +82,11 @@ class Scanner:
             }
             if inputs:
                 outputs = self.engine.run(np.stack(list(inputs.values())))
-                for name, result, output in zip(self.settings.layers, results, outputs, strict=True):
-                    result[list(inputs)] = output
-                    # One NaN or infinity anywhere on the grid shows in the mean.
-                    for place in inputs:
-                        if not np.isfinite(result[place]).all():
-                            pictures[place]["problem"] = f"{NOT_FINITE} in {name}"
+                for layer, records, output in zip(self.engine.layers, results, outputs, strict=True):
+                    for place, record in zip(inputs, map(Dense, output), strict=True):
+                        records[place] = record
+                        if not record.is_finite():
+                            pictures[place]["problem"] = f"{NOT_FINITE} in {layer['name']}"
             advance(len(places))
 
         with ThreadPoolExecutor(self.threads) as pool:
@@ -145,13 +141,3 @@ def preview(picture: Image.Image, resized: Image.Image, preprocessing: Preproces
     file = io.BytesIO()
     small.save(file, "JPEG", quality=PREVIEW_QUALITY)
     return file.getvalue()
-
-
-def activations_table(extremes: np.ndarray, layer: dict[str, Any]) -> pa.Table:
-    """Rows in order of channel, then picture."""
-    highest, lowest, mean, high_cell, low_cell = np.ascontiguousarray(extremes.T).reshape(5, -1)
-    columns = {"max_value": highest, "min_value": lowest, "mean_value": mean}
-    for pole, cell in (("max", high_cell), ("min", low_cell)):
-        row, col = np.divmod(cell.astype(np.int32) * (layer["centres"] != "none"), layer["grid_cols"])
-        columns |= {f"{pole}_row": row.astype(np.int16), f"{pole}_col": col.astype(np.int16)}
-    return pa.table(columns)

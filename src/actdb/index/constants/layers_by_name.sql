@@ -1,6 +1,6 @@
 -- 'SCAN/spelling' to that layer's ids and size. With no scan before the slash, the layer meant when none is named.
 WITH scanned AS (
-    SELECT *, {layer_id: layer_id, dataset_id: dataset_id, layer: layer, channels: channels, first: first_channel} AS found
+    SELECT *, {layer_id: layer_id, dataset_id: dataset_id, layer: layer, channels: channels, kind: kind, first: first_channel} AS found
     FROM _actdb_store.layer_spellings WHERE layer_id IS NOT NULL
 )
 SELECT map(list(name ORDER BY name), list(found ORDER BY name))

@@ -7,12 +7,12 @@ from typing import Any
 
 from actdb.errors import UserError, nearest
 from actdb.index.connection import STORE, Connection, records, scalar
-from actdb.index.labels import delete_sources, forget_object_cells
+from actdb.index.labels import delete_sources, forget_region_cells
 
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    image_key: int
+    input_key: int
     file_name: str
     width: int
     height: int
@@ -37,8 +37,8 @@ def choose_dataset(connection: Connection, name: str | None) -> dict[str, Any]:
 
 def current_pictures(connection: Connection, dataset_id: int) -> list[Picture]:
     rows = connection.execute(
-        f"""SELECT image_key, file_name, width, height, orientation, former_name FROM {STORE}.images
-        WHERE dataset_id = {dataset_id:d} AND is_current ORDER BY image_key"""
+        f"""SELECT input_key, file_name, width, height, orientation, former_name FROM {STORE}.image_details
+        WHERE dataset_id = {dataset_id:d} AND is_current ORDER BY input_key"""
     )
     return [Picture(*row) for row in rows.fetchall()]
 
@@ -52,8 +52,8 @@ def names_of(pictures: list[Picture]) -> list[str]:
 def images_stamp(connection: Connection, dataset_id: int) -> str:
     stamp: str = scalar(
         connection,
-        f"""SELECT md5(coalesce(string_agg(image_key || ' ' || file_name, '/' ORDER BY image_key), ''))
-        FROM {STORE}.images WHERE dataset_id = {dataset_id:d} AND is_current""",
+        f"""SELECT md5(coalesce(string_agg(input_key || ' ' || file_name, '/' ORDER BY input_key), ''))
+        FROM {STORE}.image_details WHERE dataset_id = {dataset_id:d} AND is_current""",
     )
     return stamp
 
@@ -79,12 +79,12 @@ def retire_source(connection: Connection, dataset_id: int, name: str) -> None:
     """Remove what a source said of current images. Pictures that have since changed keep what it said of them."""
     named = f"SELECT label_source_id FROM {STORE}.label_sources WHERE dataset_id = $dataset AND name = $name"
     values = {"dataset": dataset_id, "name": name}
-    forget_object_cells(connection, dataset_id)
+    forget_region_cells(connection, dataset_id)
     for table in ("objects", "labels", "checks"):
         connection.execute(
             f"""DELETE FROM {STORE}.{table}
             WHERE label_source_id IN ({named})
-                AND image_key IN (SELECT image_key FROM {STORE}.images WHERE is_current)""",
+                AND input_key IN (SELECT input_key FROM {STORE}.inputs WHERE is_current)""",
             values,
         )
     connection.execute(

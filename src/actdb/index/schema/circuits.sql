@@ -35,10 +35,10 @@ CREATE TABLE _actdb_store.attributed_units (
     weights FLOAT[] NOT NULL  -- each input's kernel, summed
 );
 
-CREATE TABLE _actdb_store.attributed_images (
+CREATE TABLE _actdb_store.attributed_inputs (
     layer_id INTEGER NOT NULL,
     channel INTEGER NOT NULL,
-    image_key INTEGER NOT NULL
+    input_key INTEGER NOT NULL
 );
 
 -- Most inputs are silent at any one cell, and those have no row. Written a unit and a pole at a time.
@@ -46,7 +46,7 @@ CREATE TABLE _actdb_store.attributions (
     layer_id INTEGER NOT NULL,
     channel INTEGER NOT NULL,
     is_max BOOLEAN NOT NULL,
-    image_key INTEGER NOT NULL,
+    input_key INTEGER NOT NULL,
     source_channel SMALLINT NOT NULL,
     contribution FLOAT NOT NULL
 );

@@ -20,19 +20,19 @@ CREATE TABLE _actdb_store.categories (
     supercategory VARCHAR
 );
 
--- The images that a source looked at, and for which categories: NULL means all of the source's.
+-- The inputs that a source looked at, and for which categories: NULL means all of the source's.
 CREATE TABLE _actdb_store.checks (
     label_source_id INTEGER NOT NULL,
-    image_key INTEGER NOT NULL,
+    input_key INTEGER NOT NULL,
     source_id VARCHAR,
     categories VARCHAR[]
 );
 
 CREATE TABLE _actdb_store.labels (
     label_source_id INTEGER NOT NULL,
-    image_key INTEGER NOT NULL,
+    input_key INTEGER NOT NULL,
     category VARCHAR NOT NULL,
-    is_located BOOLEAN NOT NULL DEFAULT false  -- whether `objects` holds every instance that the source saw
+    is_located BOOLEAN NOT NULL DEFAULT false  -- whether every instance that the source saw has a region
 );
 
 -- In the upright original's pixels, written in order of image. Number those pixels down each column in turn, as COCO
@@ -41,7 +41,7 @@ CREATE TABLE _actdb_store.labels (
 CREATE TABLE _actdb_store.objects (
     object_key INTEGER NOT NULL,
     label_source_id INTEGER NOT NULL,
-    image_key INTEGER NOT NULL,
+    input_key INTEGER NOT NULL,
     category VARCHAR NOT NULL,
     x DOUBLE NOT NULL,
     y DOUBLE NOT NULL,
@@ -52,27 +52,18 @@ CREATE TABLE _actdb_store.objects (
     mask INTEGER[]
 );
 
--- Summary: what all sources together say of each image that any of them checked.
-CREATE TABLE _actdb_store.image_labels (
+-- Summary: what all sources together say of each input that any of them checked.
+CREATE TABLE _actdb_store.input_labels (
     dataset_id INTEGER NOT NULL,
-    image_key INTEGER NOT NULL,
+    input_key INTEGER NOT NULL,
     source_id VARCHAR,
     categories VARCHAR[] NOT NULL,     -- present, sorted
     category_keys VARCHAR[] NOT NULL,  -- the same, as keys
-    checklist_id INTEGER NOT NULL      -- shared, within a dataset, by images that were checked for the same categories
+    checklist_id INTEGER NOT NULL      -- shared, within a dataset, by inputs that were checked for the same categories
 );
 
--- Summary: the images that no source checked. These are usually few, and so quicker to leave out than the rest are to find.
-CREATE TABLE _actdb_store.unlabelled_images (
+-- Summary: the inputs that no source checked. These are usually few, and so quicker to leave out than the rest are to find.
+CREATE TABLE _actdb_store.unlabelled_inputs (
     dataset_id INTEGER NOT NULL,
-    image_key INTEGER NOT NULL
-);
-
--- Summary: the cells of a layer whose centre pixel lies on an object, so that no question about peaks reads a mask.
--- Bit col * grid_rows + row stands for a cell.
-CREATE TABLE _actdb_store.object_cells (
-    layer_id INTEGER NOT NULL,
-    image_key INTEGER NOT NULL,
-    object_key INTEGER NOT NULL,
-    cells BIT  -- NULL if there are none
+    input_key INTEGER NOT NULL
 );

@@ -4,28 +4,32 @@ from pathlib import Path
 
 from actdb.index.connection import STORE, Connection, records, scalar
 
-SCRIPTED = ("image_labels", "unlabelled_images", "category_pools", "pool_checklists", "object_cells")
+SCRIPTED = ("input_labels", "unlabelled_inputs", "category_pools", "pool_checklists", "region_cells")
 
 
-def rebuild_summaries(connection: Connection, dataset_id: int) -> None:
-    """To be called whenever a dataset's images, scans or labels change."""
-    from actdb.index.summaries.profiles import refresh_profiles  # NumPy and Arrow would slow every other write.
+def rebuild_summaries(connection: Connection, dataset_id: int, whole: bool = False) -> None:
+    """To be called whenever a dataset's inputs, scans or labels change.
+
+    Unless `whole` is set, the slowest are left for `exclusive` to make once readers are let in again.
+    """
+    from actdb.index.summaries.units import refresh_units  # NumPy and Arrow would slow every other write.
 
     run_scripts(connection, dataset_id, STORE)
-    refresh_profiles(connection, dataset_id)
+    for layer in records(connection, f"FROM {STORE}.layer_details WHERE dataset_id = ?", [dataset_id]):
+        refresh_units(connection, layer, may_put_off=not whole)
 
 
 def rebuild_all_summaries(connection: Connection) -> None:
     """From nothing, trusting no row that is there."""
-    for table in (*SCRIPTED, "unit_profiles"):
+    for table in (*SCRIPTED, "unit_profiles", "unit_rankings"):
         connection.execute(f"DELETE FROM {STORE}.{table}")
     for dataset_id in dataset_ids(connection):
-        rebuild_summaries(connection, dataset_id)
+        rebuild_summaries(connection, dataset_id, whole=True)
 
 
 def wrong_summaries(connection: Connection) -> list[str]:
     """The summaries that differ from fresh ones. The index is only read."""
-    from actdb.index.summaries.profiles import has_right_profiles
+    from actdb.index.summaries.units import has_right_summaries
 
     for table in SCRIPTED:
         connection.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS FROM {STORE}.{table} LIMIT 0")
@@ -41,7 +45,7 @@ def wrong_summaries(connection: Connection) -> list[str]:
     return [
         f"the unit profiles of {layer['layer']} in {layer['scan']}"
         for layer in records(connection, f"FROM {STORE}.layer_details ORDER BY layer_id")
-        if not has_right_profiles(connection, layer)
+        if not has_right_summaries(connection, layer)
     ]
 
 

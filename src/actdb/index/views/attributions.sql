@@ -7,7 +7,7 @@ SELECT
     l.layer,  -- The unit's layer.
     a.channel,  -- The unit's channel.
     CASE WHEN a.is_max THEN 'max' ELSE 'min' END AS pole,  -- Which of the image's two peaks.
-    a.image_key,  -- The image.
+    a.input_key AS image_key,  -- The image.
     i.file_name,  -- The image's file.
     u.source_layer,  -- The layer that the unit reads: a bottleneck, for a unit of a 3x3 or 5x5 branch.
     a.source_channel::INTEGER AS source_channel,  -- The input channel.
@@ -16,4 +16,4 @@ SELECT
 FROM _actdb_store.attributions a
 JOIN _actdb_store.attributed_units u USING (layer_id, channel)
 JOIN _actdb_store.layer_details l USING (layer_id)
-JOIN _actdb_store.images i USING (image_key)
+JOIN _actdb_store.image_details i USING (input_key)

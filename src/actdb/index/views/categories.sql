@@ -1,6 +1,6 @@
--- One row for each category of a dataset, whichever sources define it. Counts are of current images.
+-- One row for each category of a dataset, whichever sources define it. Counts are of current images, or of passages.
 WITH counted AS (
-    SELECT t.* FROM _actdb_store.image_labels t JOIN _actdb_store.images i USING (image_key) WHERE i.is_current
+    SELECT t.* FROM _actdb_store.input_labels t JOIN _actdb_store.inputs i USING (input_key) WHERE i.is_current
 ), defined AS (
     SELECT s.dataset_id, c.category, min(c.supercategory) AS supercategory, list_sort(list(DISTINCT s.name)) AS sources
     FROM _actdb_store.categories c JOIN _actdb_store.label_sources s USING (label_source_id)

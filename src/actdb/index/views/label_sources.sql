@@ -2,8 +2,8 @@
 SELECT
     s.name AS source,  -- The source's name, unique among a dataset's current sources.
     d.name AS dataset,  -- The dataset that it labels.
-    s.format,  -- COCO, LVIS, YOLO, Pascal VOC, CSV, Parquet, WebDataset or subfolders.
-    s.images,  -- How many of the dataset's images it checked.
+    s.format,  -- COCO, LVIS, YOLO, Pascal VOC, CSV, Parquet, WebDataset, subfolders, or a corpus's column.
+    s.images,  -- How many of the dataset's images or passages it checked.
     s.categories,  -- How many categories it defines.
     s.objects,  -- How many objects it places.
     s.masks,  -- How many of those have a mask.

@@ -1,6 +1,6 @@
 -- One row for each annotation that has a place, in the upright original's pixels.
 SELECT
-    o.image_key,  -- The image.
+    o.input_key AS image_key,  -- The image.
     s.name AS source,  -- The label source.
     o.category,  -- The category.
     o.x,  -- Left edge of the box.

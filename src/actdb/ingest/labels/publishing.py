@@ -29,7 +29,7 @@ from actdb.ingest.labels.subfolders import SUBFOLDERS
 from actdb.messages import counted, progress
 
 BATCH_NUMBERS = 2_000_000
-KEYS = {"label_source_id": pa.int32(), "image_key": pa.int32()}
+KEYS = {"label_source_id": pa.int32(), "input_key": pa.int32()}
 BOX = dict.fromkeys(("x", "y", "width", "height"), pa.float64())
 COLUMNS = {
     "categories": {"label_source_id": pa.int32(), "category": pa.string(), "supercategory": pa.string()},
@@ -121,7 +121,7 @@ class Writer:
         self.examples: dict[str, str] = {}
 
     def add(self, picture: Picture, entry: Entry, spool: Spool) -> None:
-        keys = (self.source_id, picture.image_key)
+        keys = (self.source_id, picture.input_key)
         frame = Frame(picture, (1, 1)) if entry.in_fractions else find_frame(picture, entry.size)
         present = {self.spelling[name] for name in entry.unplaced}
         unlocated = present | {self.spelling[name] for name in entry.partial}

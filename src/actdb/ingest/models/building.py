@@ -102,6 +102,7 @@ def layer_row(layer: Layer) -> dict[str, Any]:
         "stride_y": grid.rows.stride,
         "centres": grid.centres,
         "feeds_relu": layer.feeds_relu,
+        "storage": "peaks",
     }
 
 

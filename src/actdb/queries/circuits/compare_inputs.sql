@@ -11,7 +11,7 @@
 -- @param strongest BIGINT = NULL: of each group, only this many images that drive the unit furthest
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH chosen AS MATERIALIZED (
-    SELECT p.image_key, list_has_any(p.category_keys, _actdb_store.keys_of("first")) AS is_first
+    SELECT p.input_key, list_has_any(p.category_keys, _actdb_store.keys_of("first")) AS is_first
     FROM _actdb_store.attributable_peaks(unit, pole, list_concat("first", "second"), []::VARCHAR[], scan) p
     WHERE p.is_attributed AND is_first <> list_has_any(p.category_keys, _actdb_store.keys_of("second"))
         AND (is_first, p.checklist_id) IN (
@@ -19,21 +19,21 @@ WITH chosen AS MATERIALIZED (
             UNION ALL
             SELECT (false, checklist_id) FROM _actdb_store.checklists_with(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of("first"))
         )
-    QUALIFY coalesce(row_number() OVER (PARTITION BY is_first ORDER BY p.strength DESC, p.file_name) <= strongest, true)
+    QUALIFY coalesce(row_number() OVER (PARTITION BY is_first ORDER BY p.strength DESC, p.name, p.input_key) <= strongest, true)
 ), counts AS (
     SELECT count(*) FILTER (is_first) AS first_images, count(*) FILTER (NOT is_first) AS second_images FROM chosen
 ), totals AS (
     SELECT
         a.source_channel AS channel,
         sum(a.contribution) FILTER (is_first) AS first_total, sum(a.contribution) FILTER (NOT is_first) AS second_total
-    FROM _actdb_store.unit_attributions(unit, pole, scan) a JOIN chosen USING (image_key)
+    FROM _actdb_store.unit_attributions(unit, pole, scan) a JOIN chosen USING (input_key)
     GROUP BY a.source_channel
 ), means AS (
     SELECT
         i.*, c.*, CASE lower(pole) WHEN 'max' THEN -1 ELSE 1 END AS direction,
         coalesce(t.first_total, 0) / nullif(c.first_images, 0) AS first_mean,
         coalesce(t.second_total, 0) / nullif(c.second_images, 0) AS second_mean
-    FROM counts c, _actdb_store.attributed_inputs(unit, scan) i LEFT JOIN totals t USING (channel)
+    FROM counts c, _actdb_store.unit_sources(unit, scan) i LEFT JOIN totals t USING (channel)
 )
 SELECT
     m.scan, m.layer, m.channel,

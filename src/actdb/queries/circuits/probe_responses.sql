@@ -11,13 +11,13 @@ WITH photographs AS (
     SELECT a.layer_id, a.max_value, a.min_value
     FROM range(
         _actdb_store.check_unit(unit, scan) * _actdb_store.check_probe(_actdb_store.find_unit(unit, scan).layer_id, probe, _actdb_store.scan_of(unit, scan))
-    ) checked, _actdb_store.activations a
+    ) checked, _actdb_store.every_peak a
     WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit, scan)
 ), means AS (
     SELECT layer_id, channel, category, count(*) AS images, avg(max_value) AS mean_max, avg(min_value) AS mean_min
     FROM (
         SELECT a.*, unnest(t.categories) AS category
-        FROM _actdb_store.activations a JOIN _actdb_store.image_labels t USING (image_key)
+        FROM _actdb_store.every_peak a JOIN _actdb_store.input_labels t USING (input_key)
         WHERE a.layer_id = _actdb_store.probe_layers()[_actdb_store.find_unit(unit, scan).layer_id][concat(probe)]
             AND a.channel = _actdb_store.channel_of(unit, scan)
     )

@@ -12,14 +12,14 @@
 -- @param strongest BIGINT = NULL: of those images, only this many that drive the unit furthest
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH chosen AS MATERIALIZED (
-    SELECT p.image_key, p.is_attributed
+    SELECT p.input_key, p.is_attributed
     FROM _actdb_store.attributable_peaks(unit, pole, containing, excluding, scan) p
-    QUALIFY strongest IS NULL OR row_number() OVER (ORDER BY p.strength DESC, p.file_name) <= strongest
+    QUALIFY strongest IS NULL OR row_number() OVER (ORDER BY p.strength DESC, p.name, p.input_key) <= strongest
 ), counts AS (
     SELECT count(*) FILTER (is_attributed) AS images, count(*) FILTER (NOT is_attributed) AS unattributed FROM chosen
 ), totals AS (
     SELECT a.source_channel AS channel, sum(a.contribution) AS total, count(*) AS active
-    FROM _actdb_store.unit_attributions(unit, pole, scan) a JOIN chosen USING (image_key)
+    FROM _actdb_store.unit_attributions(unit, pole, scan) a JOIN chosen USING (input_key)
     GROUP BY a.source_channel
 )
 SELECT
@@ -28,7 +28,7 @@ SELECT
     coalesce(t.total, 0) / c.images AS mean_contribution, coalesce(t.active, 0) / c.images AS active_share,
     i.weight, i.weight_rank, i.branch, i.through, c.images, c.unattributed, i.note
 FROM range(_actdb_store.check_count('k', k) * _actdb_store.check_count('strongest', strongest)) checked,
-    counts c, _actdb_store.attributed_inputs(unit, scan) i
+    counts c, _actdb_store.unit_sources(unit, scan) i
 LEFT JOIN totals t USING (channel)
 WHERE c.images > 0
 QUALIFY k IS NULL OR rank <= k

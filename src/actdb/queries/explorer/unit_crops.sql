@@ -1,6 +1,6 @@
--- The top few images of each of many units, for a sheet that compares them.
+-- The top few images or passages of each of many units, for a sheet that compares them.
 --
--- The columns of top_images, with the units in the order given. Ties break by file name.
+-- The columns of top_images or top_passages, with the units in the order given. Ties break by name.
 -- @param units VARCHAR[]: the units, such as 4e:55,4e:831
 -- @param k BIGINT = 4: how many images of each, from 1 to 1000
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
@@ -12,33 +12,25 @@ WITH wanted AS MATERIALIZED (
         * CASE WHEN k BETWEEN 1 AND 1000 THEN 1 ELSE error('k must be from 1 to 1000.') END
     ) checked, unnest(units) WITH ORDINALITY given(unit_name, place)
     GROUP BY ALL
-), cutoffs AS MATERIALIZED (
-    -- Only the rows that reach a unit's k-th value are joined to their file names and sorted.
-    SELECT layer_id, channel, list_min(max(CASE lower(pole) WHEN 'max' THEN a.max_value ELSE -a.min_value END, k)) AS cutoff
-    FROM _actdb_store.activations a SEMI JOIN wanted w USING (layer_id, channel)
-    JOIN _actdb_store.unit_profiles u USING (layer_id, channel)
-    WHERE _actdb_store.has_peak(a, u, pole)
-    GROUP BY layer_id, channel
-), reaching AS MATERIALIZED (
+), peaks AS NOT MATERIALIZED (
     SELECT
-        layer_id, channel, a.image_key,
+        layer_id, channel, a.input_key, true AS has_peak,
         CASE lower(pole) WHEN 'max' THEN a.max_value ELSE a.min_value END AS value,
-        CASE lower(pole) WHEN 'max' THEN a.max_row ELSE a.min_row END AS peak_row,
-        CASE lower(pole) WHEN 'max' THEN a.max_col ELSE a.min_col END AS peak_col,
-        CASE lower(pole) WHEN 'max' THEN a.max_value ELSE -a.min_value END AS strength
-    FROM _actdb_store.activations a JOIN cutoffs c USING (layer_id, channel)
-    WHERE strength >= c.cutoff
+        CASE lower(pole) WHEN 'max' THEN a.max_value ELSE -a.min_value END AS strength,
+        CASE lower(pole) WHEN 'max' THEN a.max_position ELSE a.min_position END AS position
+    FROM _actdb_store.stored_peaks a JOIN (FROM _actdb_store.unit_profiles SEMI JOIN wanted USING (layer_id, channel)) u USING (layer_id, channel)
+    WHERE _actdb_store.has_peak(a, u, pole) AND list_contains([_actdb_store.channel_of(name, scan) FOR name IN units], a.channel)
+), cutoffs AS MATERIALIZED (
+    -- Only the rows that reach a unit's k-th value are joined to their names and sorted.
+    SELECT layer_id, channel, list_min(max(strength, k)) AS cutoff FROM peaks GROUP BY layer_id, channel
 ), top AS MATERIALIZED (
-    SELECT row_number() OVER (PARTITION BY w.place ORDER BY p.strength DESC, i.file_name) AS rank, w.place, p.*, i.file_name
-    FROM reaching p JOIN wanted w USING (layer_id, channel) JOIN _actdb_store.images i USING (image_key)
+    SELECT row_number() OVER (PARTITION BY w.place ORDER BY p.strength DESC, i.name, input_key) AS rank, w.place, p.*, i.name
+    FROM (SELECT peaks.* FROM peaks JOIN cutoffs USING (layer_id, channel) WHERE strength >= cutoff) p
+    JOIN wanted w USING (layer_id, channel) JOIN _actdb_store.inputs i USING (input_key)
     QUALIFY rank <= k
 )
 SELECT
-    top.rank, l.scan, l.layer, top.channel, top.image_key, top.file_name, lower(pole) AS pole, top.value, top.peak_row, top.peak_col,
-    _actdb_store.pixel_x(l, v, top.peak_col) AS peak_x, _actdb_store.pixel_y(l, v, top.peak_row) AS peak_y, t.categories, n.note
-FROM top
-JOIN _actdb_store.layer_details l ON l.layer_id = top.layer_id
-JOIN _actdb_store.scan_images v ON v.scan_id = l.scan_id AND v.image_key = top.image_key
-LEFT JOIN _actdb_store.image_labels t ON t.image_key = top.image_key
-LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = top.channel
-ORDER BY top.place, top.rank
+    p.rank, p.scan, p.layer, p.channel, COLUMNS(_actdb_store.input_columns()), lower(pole) AS pole, p.value,
+    COLUMNS(_actdb_store.place_columns()), p.categories, p.note
+FROM _actdb_store.input_peaks('top') p
+ORDER BY p.place, p.rank

@@ -14,7 +14,7 @@ CREATE OR REPLACE MACRO _actdb_store.layer_part(unit) AS regexp_extract(unit, '^
 
 CREATE OR REPLACE MACRO _actdb_store.typed_channel(unit) AS TRY_CAST(regexp_extract(unit, ':\s*(\d+)\s*$', 1) AS INTEGER);
 
--- {layer_id, dataset_id, layer, channels, first}, or NULL. `first` is NULL unless the name is of a branch of the layer.
+-- {layer_id, dataset_id, layer, channels, kind, first}, or NULL. `first` is NULL unless the name is of a branch of the layer.
 CREATE OR REPLACE MACRO _actdb_store.find_layer(layer, scan) AS
     _actdb_store.layers_by_name()[concat(scan, '/', lower(trim(layer)))];
 
@@ -25,7 +25,7 @@ CREATE OR REPLACE MACRO _actdb_store.channel_of(unit, scan) AS
 
 -- `choices` are the scans that fit. NULL if there are none, and the scan is not at fault.
 CREATE OR REPLACE MACRO _actdb_store.why_no_scan(scan, choices) AS CASE
-    WHEN _actdb_store.scan_names() IS NULL THEN 'This index has no scan of images. Make one with `actdb ingest images FOLDER`.'
+    WHEN _actdb_store.scan_names() IS NULL THEN 'This index has no scan of images or text. Make one with `actdb ingest images FOLDER` or `actdb ingest text CORPUS`.'
     WHEN NOT list_contains(_actdb_store.scan_names(), scan)
         THEN concat('Unknown scan ''', scan, '''. Nearest: ', _actdb_store.nearest(scan, _actdb_store.scan_names()), '.')
     ELSE 'Say which scan: ' || list_aggregate(choices, 'string_agg', ', ')
@@ -63,7 +63,7 @@ CREATE OR REPLACE MACRO _actdb_store.check_known(names, known, dataset_id) AS co
     CASE WHEN list_contains(known, lower(trim(n))) THEN 1 ELSE error(coalesce(
         concat('Unknown category ''', n, '''. ', CASE WHEN contains(n, '/') THEN 'Here, list several with commas. ' END, 'Nearest: ')
             || _actdb_store.nearest(concat(n), known) || '.',
-        'This scan''s images have no labels. Add them with ' || _actdb_store.label_commands()[dataset_id] || '.', 'This scan has no labels.'
+        'This scan''s ' || _actdb_store.input_noun().many || ' have no labels. Add them with ' || _actdb_store.label_commands()[dataset_id] || '.', 'This scan has no labels.'
     )) END FOR n IN names
 ][1], 1);
 
@@ -75,3 +75,9 @@ CREATE OR REPLACE MACRO _actdb_store.check_pole(pole) AS
 
 CREATE OR REPLACE MACRO _actdb_store.check_count(name, given) AS
     CASE WHEN given < 0 THEN error(name || ' cannot be negative.') ELSE 1 END;
+
+-- `found` is a layer, or NULL if another check will say why there is none.
+CREATE OR REPLACE MACRO _actdb_store.check_kind(found, kind) AS CASE WHEN found.kind <> kind THEN error(if(
+    kind = 'text', 'This query is for text, and that layer was scanned on images. Ask top_images.',
+    'This query is for images, and that layer was scanned on text. Ask top_passages.'
+)) ELSE 1 END;

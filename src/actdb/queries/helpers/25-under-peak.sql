@@ -1,27 +1,28 @@
 CREATE OR REPLACE MACRO _actdb_store.check_places(layer_id) AS
     CASE WHEN map_contains(_actdb_store.place_problems(), layer_id) THEN error(_actdb_store.place_problems()[layer_id]) ELSE 1 END;
 
--- Each object that holds the centre of any of a layer's cells, and which.
-CREATE OR REPLACE MACRO _actdb_store.objects_on_grid(layer) AS TABLE
-SELECT o.* EXCLUDE (mask), c.cells, l.grid_rows
-FROM range(_actdb_store.check_places(layer)) checked, _actdb_store.object_cells c
-JOIN _actdb_store.layers l USING (layer_id)
-JOIN _actdb_store.objects o USING (object_key)
+-- Each region that holds any of a layer's positions, and which.
+CREATE OR REPLACE MACRO _actdb_store.regions_on_grid(layer) AS TABLE
+SELECT c.input_key, c.region_key, c.category, c.cells, l.grid_rows, l.grid_cols
+FROM range(_actdb_store.check_places(layer)) checked, _actdb_store.region_cells c JOIN _actdb_store.layers l USING (layer_id)
 WHERE c.layer_id = layer AND c.cells IS NOT NULL;
 
--- `o` has the cells and grid_rows of objects_on_grid, and `p` is a peak.
-CREATE OR REPLACE MACRO _actdb_store.is_under(o, p) AS get_bit(o.cells, p.peak_col * o.grid_rows + p.peak_row) = 1;
+-- `o` has the cells and the grid of regions_on_grid, and `p` is a peak.
+CREATE OR REPLACE MACRO _actdb_store.is_under(o, p) AS get_bit(o.cells, p.position % o.grid_cols * o.grid_rows + p.position // o.grid_cols) = 1;
 
--- The categories known to be in an image without any source having marked every instance.
+-- An aggregate: how many whole inputs some regions' cells add up to. It is rounded, since threads add in any order.
+CREATE OR REPLACE MACRO _actdb_store.area(cells) AS round(coalesce(sum(bit_count(cells) / length(cells)), 0), 9);
+
+-- The categories known to be in an input without any source having marked every instance.
 CREATE OR REPLACE VIEW _actdb_store.unlocated_labels AS
-SELECT image_key, lower(category) AS category_key
-FROM _actdb_store.labels GROUP BY image_key, category HAVING NOT bool_or(is_located);
+SELECT input_key, lower(category) AS category_key
+FROM _actdb_store.labels GROUP BY input_key, category HAVING NOT bool_or(is_located);
 
--- A dataset's images of which it is not known, for some of these categories, whether they are there and where.
-CREATE OR REPLACE MACRO _actdb_store.images_unlocated(dataset, keys) AS TABLE
-SELECT image_key FROM _actdb_store.images_unchecked(dataset, keys)
+-- A dataset's inputs of which it is not known, for some of these categories, whether they are there and where.
+CREATE OR REPLACE MACRO _actdb_store.inputs_unlocated(dataset, keys) AS TABLE
+SELECT input_key FROM _actdb_store.inputs_unchecked(dataset, keys)
 UNION ALL
-SELECT u.image_key FROM _actdb_store.unlocated_labels u WHERE list_contains(keys, u.category_key);
+SELECT u.input_key FROM _actdb_store.unlocated_labels u WHERE list_contains(keys, u.category_key);
 
 -- The length that two stretches of a line have in common.
 CREATE OR REPLACE MACRO _actdb_store.overlap(start_a, length_a, start_b, length_b) AS

@@ -21,7 +21,7 @@ CREATE OR REPLACE MACRO _actdb_store.check_attributed(unit, scan, layer_id) AS C
 END;
 
 -- One row for each input of a unit that has attributions.
-CREATE OR REPLACE MACRO _actdb_store.attributed_inputs(unit, scan) AS TABLE
+CREATE OR REPLACE MACRO _actdb_store.unit_sources(unit, scan) AS TABLE
 SELECT
     l.scan, u.source_layer AS layer, w.channel, w.weight, rank() OVER (ORDER BY w.weight DESC) AS weight_rank,
     len(u.weights) AS out_of, u.branch, u.through, n.note
@@ -34,15 +34,15 @@ WHERE u.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND u.channel = _
 
 -- A unit's peaks with their images' labels, and whether each has attributions.
 CREATE OR REPLACE MACRO _actdb_store.attributable_peaks(unit, pole, containing, excluding, scan) AS TABLE
-SELECT p.image_key, p.strength, i.file_name, t.category_keys, t.checklist_id, d.image_key IS NOT NULL AS is_attributed
+SELECT p.input_key, p.strength, i.name, t.category_keys, t.checklist_id, d.input_key IS NOT NULL AS is_attributed
 FROM _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) p
-JOIN _actdb_store.images i USING (image_key)
-LEFT JOIN _actdb_store.image_labels t USING (image_key)
-LEFT JOIN _actdb_store.attributed_images d ON d.layer_id = p.layer_id AND d.channel = p.channel AND d.image_key = p.image_key
+JOIN _actdb_store.inputs i USING (input_key)
+LEFT JOIN _actdb_store.input_labels t USING (input_key)
+LEFT JOIN _actdb_store.attributed_inputs d ON d.layer_id = p.layer_id AND d.channel = p.channel AND d.input_key = p.input_key
 WHERE p.has_peak;
 
 CREATE OR REPLACE MACRO _actdb_store.unit_attributions(unit, pole, scan) AS TABLE
-SELECT a.image_key, a.source_channel, a.contribution
+SELECT a.input_key, a.source_channel, a.contribution
 FROM _actdb_store.attributions a
 WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit, scan)
     AND a.is_max = (lower(pole) = 'max');

@@ -9,4 +9,4 @@
 -- @param containing VARCHAR[] = []: keep images with any of these categories
 -- @param excluding VARCHAR[] = []: drop images with any of these categories
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-FROM _actdb_store.ranking(unit, k, pole, containing, excluding, scan)
+FROM _actdb_store.image_ranking(unit, k, pole, containing, excluding, scan)

@@ -5,4 +5,4 @@
 -- @param k BIGINT = 40: how many images; NULL for all
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-FROM _actdb_store.ranking(unit, k, pole, []::VARCHAR[], ['cat'], scan)
+FROM _actdb_store.image_ranking(unit, k, pole, []::VARCHAR[], ['cat'], scan)

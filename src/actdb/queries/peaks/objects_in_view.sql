@@ -11,10 +11,10 @@ WITH views AS (
         _actdb_store.check_categories(categories, _actdb_store.scans_by_name()[concat(scan)].dataset_id)
     END) checked, _actdb_store.scan_images v
     JOIN _actdb_store.scans s USING (scan_id)
-    JOIN _actdb_store.images i USING (image_key)
+    JOIN _actdb_store.image_details i USING (input_key)
     WHERE v.scan_id = _actdb_store.scans_by_name()[concat(scan)].scan_id
 ), chosen AS NOT MATERIALIZED (
-    FROM _actdb_store.best_objects o JOIN views v USING (image_key)
+    FROM _actdb_store.best_objects o JOIN views v USING (input_key)
     WHERE coalesce(len(categories), 0) = 0 OR list_contains(_actdb_store.keys_of(categories), lower(o.category))
 ), masks AS (
     SELECT object_key, sum(
@@ -35,7 +35,7 @@ WITH views AS (
     FROM chosen o LEFT JOIN masks m USING (object_key)
 )
 SELECT
-    m.scan_name AS scan, m.image_key, m.file_name, m.category, m.is_crowd, m.mask_pixels IS NOT NULL AS has_mask,
+    m.scan_name AS scan, m.input_key AS image_key, m.file_name, m.category, m.is_crowd, m.mask_pixels IS NOT NULL AS has_mask,
     round(m.shown / nullif(m.area, 0), 9) AS shown_share, round(m.shown / (m.view_width * m.view_height), 9) AS view_share,
     s.name AS source, m.object_key
 FROM measured m JOIN _actdb_store.label_sources s USING (label_source_id)

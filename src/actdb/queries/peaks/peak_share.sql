@@ -9,29 +9,29 @@
 -- @param excluding VARCHAR[] = []: drop images with any of these categories
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH top AS (
-    SELECT p.*, list_has_any(_actdb_store.keys_of(p.categories), _actdb_store.keys_of(peak_on)) AS has_any
+    SELECT p.*, p.input_key IN (FROM _actdb_store.inputs_with(_actdb_store.keys_of(peak_on))) AS has_any
     FROM range(CASE
         WHEN coalesce(len(peak_on), 0) = 0 THEN error('peak_on needs at least one category.')
         WHEN _actdb_store.find_unit(unit, scan) IS NULL THEN 1  -- The ranking says why.
         ELSE _actdb_store.check_categories(peak_on, _actdb_store.find_unit(unit, scan).dataset_id)
     END) checked, _actdb_store.ranking(unit, k, pole, containing, excluding, scan) p
-    ANTI JOIN _actdb_store.images_unlocated(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of(peak_on)) t USING (image_key)
+    ANTI JOIN _actdb_store.inputs_unlocated(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of(peak_on)) t USING (input_key)
 ), covered AS (
-    SELECT o.image_key, bit_or(o.cells) AS cells, bool_or(_actdb_store.is_under(o, p)) AS is_on
-    FROM top p JOIN _actdb_store.objects_on_grid(_actdb_store.find_unit(unit, scan).layer_id) o USING (image_key)
+    SELECT o.input_key, bit_or(o.cells) AS cells, bool_or(_actdb_store.is_under(o, p)) AS is_on
+    FROM top p JOIN _actdb_store.regions_on_grid(_actdb_store.find_unit(unit, scan).layer_id) o USING (input_key)
     WHERE list_contains(_actdb_store.keys_of(peak_on), lower(o.category))
-    GROUP BY o.image_key
+    GROUP BY o.input_key
 ), counted AS (
     SELECT
         count(*) AS images, count(*) FILTER (top.has_any) AS images_with, count(*) FILTER (c.is_on) AS peaks_on,
-        coalesce(sum(bit_count(c.cells)), 0) AS cells
-    FROM top LEFT JOIN covered c USING (image_key)
+        _actdb_store.area(c.cells) AS area
+    FROM top LEFT JOIN covered c USING (input_key)
 )
 SELECT
     l.scan, l.layer, _actdb_store.channel_of(unit, scan) AS channel, lower(pole) AS pole, _actdb_store.keys_of(peak_on) AS categories,
     c.images, c.images_with, c.peaks_on,
     c.peaks_on / nullif(c.images, 0) AS peak_share,
-    c.cells / (l.grid_rows * l.grid_cols) / nullif(c.images, 0) AS area_share,
+    c.area / nullif(c.images, 0) AS area_share,
     peak_share / nullif(area_share, 0) AS lift, n.note
 FROM counted c, _actdb_store.layer_details l
 LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = _actdb_store.channel_of(unit, scan)

@@ -9,29 +9,19 @@
 -- @param min_images BIGINT = 10: the fewest images, with and without, on which to judge
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH known AS MATERIALIZED (
-    SELECT m.image_key, m.is_member, m.is_member::TINYINT AS kind
+    SELECT m.input_key, m.is_member, m.is_member::TINYINT AS kind
     FROM _actdb_store.group_members([category], _actdb_store.find_layer(layer, scan).dataset_id, _actdb_store.find_layer(layer, scan).layer_id) m
 ), counts AS (
     SELECT count(*) FILTER (is_member) AS images_with, count(*) FILTER (NOT is_member) AS images_without FROM known
-), ranked AS (
-    SELECT p.channel, known.is_member, rank() OVER by_strength AS lowest, cume_dist() OVER by_strength AS highest
-    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p
-    SEMI JOIN _actdb_store.contenders('known', _actdb_store.find_layer(layer, scan).layer_id, pole, k) c USING (channel)
-    JOIN known USING (image_key)
-    WINDOW by_strength AS (PARTITION BY p.channel ORDER BY p.strength)
-), scored AS (
-    SELECT r.channel, sum(r.lowest + round(r.highest * (c.images_with + c.images_without))) / 2 AS rank_sum
-    FROM ranked r, counts c WHERE r.is_member GROUP BY r.channel
 )
 SELECT
-    row_number() OVER (ORDER BY s.rank_sum DESC, u.channel) AS rank, u.scan, u.layer, u.channel, lower(pole) AS pole,
-    trim(category) AS category, _actdb_store.auroc(s.rank_sum, c.images_with, c.images_without) AS auroc,
-    c.images_with, c.images_without, u.note
+    row_number() OVER (ORDER BY s.first_auroc DESC, u.channel) AS rank, u.scan, u.layer, u.channel, lower(pole) AS pole,
+    trim(category) AS category, s.first_auroc AS auroc, c.images_with, c.images_without, u.note
 FROM range(
     _actdb_store.check_layer(layer, scan) * _actdb_store.check_groups([category], _actdb_store.find_layer(layer, scan).dataset_id)
     * _actdb_store.check_pole(pole) * _actdb_store.check_count('k', k)
 ) checked, counts c, _actdb_store.units_of(_actdb_store.find_layer(layer, scan).layer_id) u
-LEFT JOIN scored s ON s.channel = u.channel
+LEFT JOIN _actdb_store.group_aurocs('known', _actdb_store.find_layer(layer, scan).layer_id, pole, k) s ON s.channel = u.channel
 WHERE _actdb_store.check_support(category, c.images_with, c.images_without, min_images)
 ORDER BY rank
 LIMIT k

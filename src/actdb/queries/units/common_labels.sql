@@ -10,14 +10,14 @@
 -- @param excluding VARCHAR[] = []: drop images with any of these categories
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH labelled AS MATERIALIZED (
-    SELECT p.image_key, p.has_peak, p.strength, t.dataset_id, t.checklist_id
-    FROM _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) p JOIN _actdb_store.image_labels t USING (image_key)
+    SELECT p.input_key, p.has_peak, p.strength, t.dataset_id, t.checklist_id
+    FROM _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) p JOIN _actdb_store.input_labels t USING (input_key)
 ), peaks AS (FROM labelled WHERE has_peak), top AS MATERIALIZED (FROM _actdb_store.strongest('peaks', k)), in_top AS (
-    SELECT top.dataset_id, l.category, count(DISTINCT image_key) AS images
-    FROM top JOIN _actdb_store.labels l USING (image_key) GROUP BY top.dataset_id, l.category
+    SELECT top.dataset_id, l.category, count(DISTINCT input_key) AS images
+    FROM top JOIN _actdb_store.labels l USING (input_key) GROUP BY top.dataset_id, l.category
 ), present AS (
-    SELECT t.dataset_id, lower(category) AS category_key, t.images, count(DISTINCT image_key) AS all_images
-    FROM in_top t JOIN _actdb_store.labels l USING (category) JOIN labelled USING (image_key)
+    SELECT t.dataset_id, lower(category) AS category_key, t.images, count(DISTINCT input_key) AS all_images
+    FROM in_top t JOIN _actdb_store.labels l USING (category) JOIN labelled USING (input_key)
     GROUP BY t.dataset_id, category, t.images
 ), pools AS (
     SELECT pool_id, sum(images)::BIGINT AS images, sum(all_images) AS all_images

@@ -15,12 +15,17 @@ FROM range(
     * _actdb_store.check_that(max_share BETWEEN 0 AND 1, 'max_share must be from 0 to 1.')
 ) checked, (
     SELECT
-        a.channel, count(*) AS images,
-        sum(coalesce(a.max_value > coalesce(threshold, _actdb_store.firing_threshold(l, p)), true)::INTEGER)::BIGINT AS firing_images,
-        max(a.max_value) AS top, min(a.min_value) AS bottom, max(a.max_value) = min(a.max_value) AND count(*) > 1 AS is_constant
-    FROM _actdb_store.activations a JOIN _actdb_store.unit_profiles p USING (layer_id, channel) JOIN _actdb_store.layers l USING (layer_id)
-    WHERE a.layer_id = _actdb_store.find_layer(layer, scan).layer_id
-    GROUP BY a.channel
+        p.channel, p.inputs::BIGINT AS images, p.top, p.bottom, p.spread_max = 0 AND p.inputs > 1 AS is_constant,
+        coalesce(a.firing, 0) + if(0 > threshold, p.inputs - coalesce(a.stored, 0), 0) AS firing_images
+    FROM _actdb_store.unit_profiles p LEFT JOIN (
+        SELECT
+            a.channel, count(*) AS stored,
+            sum(coalesce(a.max_value > coalesce(threshold, _actdb_store.firing_threshold(l, p)), true)::INTEGER)::BIGINT AS firing
+        FROM _actdb_store.stored_peaks a JOIN _actdb_store.unit_profiles p USING (layer_id, channel) JOIN _actdb_store.layers l USING (layer_id)
+        WHERE a.layer_id = _actdb_store.find_layer(layer, scan).layer_id
+        GROUP BY a.channel
+    ) a USING (channel)
+    WHERE p.layer_id = _actdb_store.find_layer(layer, scan).layer_id
 ) s
 JOIN _actdb_store.units_of(_actdb_store.find_layer(layer, scan).layer_id) u ON u.channel = s.channel
 WHERE s.is_constant OR s.firing_images / s.images <= max_share

@@ -8,8 +8,8 @@
 WITH units AS (FROM _actdb_store.units_of(_actdb_store.find_layer(layer, scan).layer_id)), pairs AS (
     SELECT
         least(p.channel, p.closest_channel) AS lower_channel, greatest(p.channel, p.closest_channel) AS other_channel,
-        max(p.closest_correlation) AS correlation, max(p.images) AS images
-    FROM _actdb_store.unit_profiles p
+        max(p.closest_correlation) AS correlation, max(p.inputs) AS images
+    FROM _actdb_store.unit_rankings p
     WHERE p.layer_id = _actdb_store.find_layer(layer, scan).layer_id AND p.closest_correlation >= min_correlation::FLOAT
     GROUP BY lower_channel, other_channel
 )
@@ -18,6 +18,10 @@ SELECT
     u.scan, u.layer, u.channel, p.other_channel, p.correlation, p.images, other.note AS other_note, u.note
 FROM range(
     _actdb_store.check_layer(layer, scan) * _actdb_store.check_that(min_correlation BETWEEN -1 AND 1, 'min_correlation must be from -1 to 1.')
+    * _actdb_store.check_that(
+        NOT coalesce(list_contains(_actdb_store.unranked_layers(), _actdb_store.find_layer(layer, scan).layer_id), false),
+        'This layer''s units have yet to be compared. Wait for the ingest to end or, if it was stopped, run it again.'
+    )
 ) checked, pairs p
 JOIN units u ON u.channel = p.lower_channel
 JOIN units other ON other.channel = p.other_channel

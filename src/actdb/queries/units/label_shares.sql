@@ -9,7 +9,7 @@
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH peaks AS MATERIALIZED (
-    SELECT p.image_key, p.has_peak, p.strength FROM _actdb_store.unit_peaks(unit, pole, scan) p
+    SELECT p.input_key, p.has_peak, p.strength FROM _actdb_store.unit_peaks(unit, pole, scan) p
 ), exceptions AS MATERIALIZED (
     FROM _actdb_store.group_exceptions(groups, _actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.find_unit(unit, scan).layer_id)
 ), named AS (
@@ -20,15 +20,15 @@ WITH peaks AS MATERIALIZED (
     -- Each group's top images are at least as strong as the top ones of which everything is known.
     SELECT if(count(*) = min(list_max(k)), min(strength), '-infinity') AS strength
     FROM (
-        SELECT strength FROM peaks ANTI JOIN (FROM exceptions WHERE is_present IS NULL) USING (image_key)
+        SELECT strength FROM peaks ANTI JOIN (FROM exceptions WHERE is_present IS NULL) USING (input_key)
         WHERE has_peak ORDER BY strength DESC LIMIT greatest(list_max(k), 0)
     )
 ), ranked AS (
     SELECT
         g.place, coalesce(e.is_present, false) <> g.is_rest AS is_member,
-        row_number() OVER (PARTITION BY g.place ORDER BY p.strength DESC, p.file_name) AS rank
-    FROM (FROM peaks JOIN _actdb_store.images USING (image_key) WHERE has_peak AND strength >= (FROM cutoff)) p
-    CROSS JOIN named g LEFT JOIN exceptions e USING (place, image_key)
+        row_number() OVER (PARTITION BY g.place ORDER BY p.strength DESC, p.name, input_key) AS rank
+    FROM (FROM peaks JOIN _actdb_store.inputs USING (input_key) WHERE has_peak AND strength >= (FROM cutoff)) p
+    CROSS JOIN named g LEFT JOIN exceptions e USING (place, input_key)
     WHERE e.place IS NULL OR e.is_present
 ), counted AS (
     SELECT

@@ -11,46 +11,27 @@
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH known AS MATERIALIZED (
     -- 1 for the first group alone, 2 for the second alone, 0 for neither.
-    SELECT m.image_key, sum(m.place * m.is_member::INTEGER)::TINYINT AS kind
+    SELECT m.input_key, sum(m.place * m.is_member::INTEGER)::TINYINT AS kind
     FROM _actdb_store.group_members(
         [first_group, second_group], _actdb_store.find_layer(layer, scan).dataset_id, _actdb_store.find_layer(layer, scan).layer_id
     ) m
-    GROUP BY m.image_key
+    GROUP BY m.input_key
     HAVING count(*) = 2 AND kind < 3
 ), counts AS (
     SELECT
         count(*) FILTER (kind = 1) AS first_images, count(*) FILTER (kind = 2) AS second_images,
         count(*) FILTER (kind = 0) AS neither_images
     FROM known
-), placed AS (
-    SELECT p.channel, p.strength, known.kind, rank() OVER by_strength AS lowest, cume_dist() OVER by_strength AS highest
-    FROM _actdb_store.layer_peaks(_actdb_store.find_layer(layer, scan).layer_id, pole) p
-    SEMI JOIN _actdb_store.contenders('known', _actdb_store.find_layer(layer, scan).layer_id, pole, k) c USING (channel)
-    JOIN known USING (image_key)
-    WINDOW by_strength AS (PARTITION BY p.channel ORDER BY p.strength)
-    QUALIFY known.kind > 0
-), beaten AS (
-    -- An image's rank among all, less its rank among the two groups' images, is how many with neither it beats.
-    SELECT p.channel, p.kind, (
-        p.lowest + round(p.highest * (c.first_images + c.second_images + c.neither_images))
-        - rank() OVER by_strength - round(cume_dist() OVER by_strength * (c.first_images + c.second_images))
-    ) / 2 AS wins
-    FROM placed p, counts c
-    WINDOW by_strength AS (PARTITION BY p.channel ORDER BY p.strength)
-), scored AS (
-    SELECT b.channel, avg(b.wins) FILTER (b.kind = 1) AS first_wins, avg(b.wins) FILTER (b.kind = 2) AS second_wins
-    FROM beaten b GROUP BY b.channel
 )
 SELECT
-    row_number() OVER (ORDER BY least(s.first_wins, s.second_wins) DESC, u.channel) AS rank,
-    u.scan, u.layer, u.channel, lower(pole) AS pole, least(s.first_wins, s.second_wins) / c.neither_images AS mixed_selectivity,
-    s.first_wins / c.neither_images AS first_auroc, s.second_wins / c.neither_images AS second_auroc,
-    c.first_images, c.second_images, c.neither_images, u.note
+    row_number() OVER (ORDER BY least(s.first_auroc, s.second_auroc) DESC, u.channel) AS rank,
+    u.scan, u.layer, u.channel, lower(pole) AS pole, least(s.first_auroc, s.second_auroc) AS mixed_selectivity,
+    s.first_auroc, s.second_auroc, c.first_images, c.second_images, c.neither_images, u.note
 FROM range(
     _actdb_store.check_layer(layer, scan) * _actdb_store.check_groups([first_group, second_group], _actdb_store.find_layer(layer, scan).dataset_id)
     * _actdb_store.check_pole(pole) * _actdb_store.check_count('k', k)
 ) checked, counts c, _actdb_store.units_of(_actdb_store.find_layer(layer, scan).layer_id) u
-LEFT JOIN scored s ON s.channel = u.channel
+LEFT JOIN _actdb_store.group_aurocs('known', _actdb_store.find_layer(layer, scan).layer_id, pole, k) s ON s.channel = u.channel
 WHERE _actdb_store.check_support(first_group || ' apart from ' || second_group, c.first_images, c.neither_images, min_images)
     AND _actdb_store.check_support(second_group || ' apart from ' || first_group, c.second_images, c.neither_images, min_images)
 ORDER BY rank

@@ -1,8 +1,8 @@
--- Images from all through a unit's range, not only its top. As a sheet, each quantile is a row.
+-- Images or passages from all through a unit's range, not only its top. As a sheet, each quantile is a row.
 --
 -- A quantile's sample is the k images ranked nearest to it, so it is the same every time. Quantile 1 is the far end of
 -- the pole, and quantile_value is the value there. Silent images count, and have no place. The other columns are those
--- of top_images.
+-- of top_images or top_passages.
 -- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
 -- @param quantiles DOUBLE[] = [1, 0.99, 0.95, 0.75, 0.5, 0.25, 0]: where to sample, each from 0 to 1
 -- @param k BIGINT = 8: how many images at each quantile
@@ -20,10 +20,10 @@ WITH sorted AS MATERIALIZED (
     FROM (SELECT DISTINCT unnest(quantiles) AS quantile) q, (SELECT count(*) AS images FROM sorted) n
 ), near AS MATERIALIZED (
     FROM sorted WHERE place IN (SELECT unnest([rank, floor(place)::BIGINT + 1, ceil(place)::BIGINT + 1]) FROM wanted)
-), named AS (
-    -- Only the ties that a sample touches need their file names.
-    SELECT s.*, i.file_name, s.first_of_tie - 1 + row_number() OVER (PARTITION BY s.first_of_tie ORDER BY i.file_name) AS rank
-    FROM (FROM sorted SEMI JOIN near USING (first_of_tie)) s JOIN _actdb_store.images i USING (image_key)
+), named AS MATERIALIZED (
+    -- Only the ties that a sample touches need their names.
+    SELECT s.*, i.name, s.first_of_tie - 1 + row_number() OVER (PARTITION BY s.first_of_tie ORDER BY i.name, input_key) AS rank
+    FROM (FROM sorted SEMI JOIN near USING (first_of_tie)) s JOIN _actdb_store.inputs i USING (input_key)
     QUALIFY rank IN (SELECT rank FROM wanted)
 )
 SELECT w.quantile, r.*, (before.value + (w.place - floor(w.place)) * (after.value - before.value))::FLOAT AS quantile_value

@@ -8,8 +8,8 @@
 -- @param min_images BIGINT = 10: the fewest images, with and without, on which to judge
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
 WITH peaks AS MATERIALIZED (
-    SELECT c.pool_id, image_key, a.max_value, a.min_value
-    FROM _actdb_store.activations a JOIN _actdb_store.image_labels t USING (image_key)
+    SELECT c.pool_id, input_key, a.max_value, a.min_value
+    FROM _actdb_store.every_peak a JOIN _actdb_store.input_labels t USING (input_key)
     JOIN _actdb_store.pool_checklists c USING (dataset_id, checklist_id)
     WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit, scan)
 ), pools AS (
@@ -20,15 +20,15 @@ WITH peaks AS MATERIALIZED (
 ), ranked AS (
     -- Tied images share the mean of their ranks.
     SELECT
-        pool_id, image_key,
+        pool_id, input_key,
         (rank() OVER by_max + round(cume_dist() OVER by_max * images)) / 2 AS max_rank,
         (rank() OVER by_min + round(cume_dist() OVER by_min * images)) / 2 AS min_rank
     FROM peaks JOIN pools USING (pool_id)
     WINDOW by_max AS (PARTITION BY pool_id ORDER BY max_value), by_min AS (PARTITION BY pool_id ORDER BY min_value DESC)
 ), summed AS (
     SELECT c.category, c.pool_id, count(*) AS images_with, [sum(r.max_rank), sum(r.min_rank)] AS rank_sums
-    FROM (SELECT dataset_id, image_key, unnest(category_keys) AS category_key FROM _actdb_store.image_labels) t
-    JOIN _actdb_store.category_pools c USING (dataset_id, category_key) JOIN ranked r USING (pool_id, image_key)
+    FROM (SELECT dataset_id, input_key, unnest(category_keys) AS category_key FROM _actdb_store.input_labels) t
+    JOIN _actdb_store.category_pools c USING (dataset_id, category_key) JOIN ranked r USING (pool_id, input_key)
     WHERE c.dataset_id = _actdb_store.find_unit(unit, scan).dataset_id
     GROUP BY c.category, c.pool_id
 ), scored AS (

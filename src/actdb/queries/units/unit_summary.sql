@@ -13,7 +13,7 @@ FROM range(_actdb_store.check_unit(unit, scan)) checked, (
         quantile_cont(a.min_value, 0.5) AS median_min, quantile_cont(a.min_value, 0.01) AS p01_min, min(a.min_value) AS bottom,
         avg(a.mean_value)::FLOAT AS mean_value, avg((a.max_value > coalesce(p.floor_value, 0))::INTEGER) AS firing_share,
         p.floor_value, p.has_low_pole
-    FROM _actdb_store.activations a JOIN _actdb_store.unit_profiles p USING (layer_id, channel)
+    FROM _actdb_store.every_peak a JOIN _actdb_store.unit_profiles p USING (layer_id, channel)
     WHERE a.layer_id = _actdb_store.find_unit(unit, scan).layer_id AND a.channel = _actdb_store.channel_of(unit, scan)
     GROUP BY a.channel, p.floor_value, p.has_low_pole
 ) s

@@ -8,23 +8,23 @@
 -- @param bins BIGINT = 30: how many bins
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-WITH peaks AS (SELECT p.image_key, p.value::DOUBLE AS value FROM _actdb_store.unit_peaks(unit, pole, scan) p), axis AS (
+WITH peaks AS (SELECT p.input_key, p.value::DOUBLE AS value FROM _actdb_store.unit_peaks(unit, pole, scan) p), axis AS (
     SELECT min(value) AS low, coalesce(nullif(max(value), low), low + 1) AS high FROM peaks
 ), members AS MATERIALIZED (
     -- An image with no row here is in none of the groups. One that may be in a group has a NULL place.
-    SELECT if(e.is_present, e.place, NULL) AS place, e.image_key
+    SELECT if(e.is_present, e.place, NULL) AS place, e.input_key
     FROM _actdb_store.group_exceptions(groups, _actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.find_unit(unit, scan).layer_id) e
     WHERE if(e.place <= len(groups), e.is_present, e.is_present IS NULL)
 ), counted AS (
     SELECT
-        if(m.image_key IS NULL, nullif(len(groups), 0) + 1, m.place) AS place,
+        if(m.input_key IS NULL, nullif(len(groups), 0) + 1, m.place) AS place,
         least(floor((p.value - axis.low) * bins / (axis.high - axis.low)), bins - 1)::BIGINT AS bin, count(*) AS images
-    FROM axis, peaks p LEFT JOIN members m USING (image_key)
+    FROM axis, peaks p LEFT JOIN members m USING (input_key)
     GROUP BY ALL
 ), labels AS (
     SELECT g.place, g.label FROM _actdb_store.named_groups(groups, _actdb_store.find_unit(unit, scan).dataset_id) g
     UNION ALL
-    SELECT DISTINCT place, CASE WHEN len(groups) > 0 THEN 'unknown' ELSE 'all images' END FROM counted WHERE place IS NULL
+    SELECT DISTINCT place, CASE WHEN len(groups) > 0 THEN 'unknown' ELSE 'all ' || _actdb_store.input_noun().many END FROM counted WHERE place IS NULL
 )
 SELECT
     u.scan, u.layer, u.channel, lower(pole) AS pole, l.label, b.bin + 1 AS bin,

@@ -1,32 +1,30 @@
--- In every table, a column named dataset_id, scan_id, layer_id, image_key or label_source_id refers to the table that
--- has it as its key. Dropping and verifying rely on that.
+-- In every table, a column named dataset_id, scan_id, layer_id, input_key, document_key or label_source_id refers to the
+-- table that has it as its key. Dropping and verifying rely on that.
 
 CREATE TABLE _actdb_store.datasets (
     dataset_id INTEGER NOT NULL,
     name VARCHAR NOT NULL,
-    location VARCHAR NOT NULL,  -- the folder, zip or list where the pictures were last seen
+    location VARCHAR NOT NULL,  -- where the pictures or the corpus were last seen
     root VARCHAR NOT NULL,      -- the folder or zip that file names are relative to
     is_probe BOOLEAN NOT NULL,
     keeps_previews BOOLEAN NOT NULL DEFAULT true,  -- what an ingest does unless it is told
-    white DOUBLE  -- the value that is white in greys of more than 8 bits; NULL for their type's whole range
+    white DOUBLE,  -- the value that is white in greys of more than 8 bits; NULL for their type's whole range
+    kind VARCHAR NOT NULL DEFAULT 'images'  -- or 'text'
 );
 
+-- What only an input that is an image has.
 CREATE TABLE _actdb_store.images (
-    image_key INTEGER NOT NULL,
-    dataset_id INTEGER NOT NULL,
-    file_name VARCHAR NOT NULL,
-    sha256 VARCHAR NOT NULL,
+    input_key INTEGER NOT NULL,
     stamp VARCHAR NOT NULL,         -- changes whenever the file may have, which saves hashing it again
     width INTEGER NOT NULL,         -- upright
     height INTEGER NOT NULL,
     orientation UTINYINT NOT NULL,  -- EXIF, 1 to 8
-    is_current BOOLEAN NOT NULL,    -- false once the file has changed; older scans still use the image
     former_name VARCHAR             -- its first name, if it was renamed; a label file may still use that
 );
 
 -- Compressed, or without the key, fetching a few previews reads them all.
 CREATE TABLE _actdb_store.previews (
-    image_key INTEGER PRIMARY KEY,
+    input_key INTEGER PRIMARY KEY,
     jpeg BLOB USING COMPRESSION uncompressed NOT NULL
 );
 
@@ -57,7 +55,7 @@ CREATE TABLE _actdb_store.scans (
 );
 
 -- Cell (row, col) is centred at (origin_x + col * stride_x, origin_y + row * stride_y) in the model's input, where
--- pixel i spans i to i + 1.
+-- pixel i spans i to i + 1. Its position is row * grid_cols + col. A passage is one row, with a cell for each token.
 CREATE TABLE _actdb_store.layers (
     layer_id INTEGER NOT NULL,
     scan_id INTEGER NOT NULL,
@@ -69,31 +67,31 @@ CREATE TABLE _actdb_store.layers (
     origin_y DOUBLE NOT NULL,
     stride_x DOUBLE NOT NULL,
     stride_y DOUBLE NOT NULL,
-    centres VARCHAR NOT NULL,  -- 'exact', 'even' (spaced evenly, for want of better) or 'none' (no grid)
-    feeds_relu BOOLEAN  -- whether only its positive values are passed on; NULL until a scan of format 1 is run again
+    centres VARCHAR NOT NULL,  -- 'exact', 'even' (spaced evenly, for want of better), 'none' (no grid) or 'tokens'
+    feeds_relu BOOLEAN,  -- whether only its positive values are passed on; NULL until a scan of format 1 is run again
+    storage VARCHAR NOT NULL DEFAULT 'peaks',  -- the tables that hold it: 'peaks', 'peaks and maps' or 'nonzeros'
+    variance_explained FLOAT  -- of an SAE, on a sample of the scan's inputs
 );
 
 -- A scan's images, and the part of each upright original that the model saw.
 CREATE TABLE _actdb_store.scan_images (
     scan_id INTEGER NOT NULL,
-    image_key INTEGER NOT NULL,
+    input_key INTEGER NOT NULL,
     view_x DOUBLE NOT NULL,
     view_y DOUBLE NOT NULL,
     view_width DOUBLE NOT NULL,
     view_height DOUBLE NOT NULL
 );
 
--- Written in order of layer, channel and image, so that one unit is read without the rest.
-CREATE TABLE _actdb_store.activations (
+-- A dense layer. It is written in order of layer, channel and input, so that one unit is read without the rest.
+CREATE TABLE _actdb_store.peaks (
     layer_id INTEGER NOT NULL,
     channel INTEGER NOT NULL,
-    image_key INTEGER NOT NULL,
+    input_key INTEGER NOT NULL,
     max_value FLOAT NOT NULL,
-    max_row SMALLINT NOT NULL,
-    max_col SMALLINT NOT NULL,
+    max_position INTEGER NOT NULL,
     min_value FLOAT NOT NULL,
-    min_row SMALLINT NOT NULL,
-    min_col SMALLINT NOT NULL,
+    min_position INTEGER NOT NULL,
     mean_value FLOAT NOT NULL
 );
 
