@@ -17,7 +17,8 @@ from .ingest.bigrams.settings import BigramSettings as BigramSettings
 from .ingest.images import ingest_images as ingest_images
 from .ingest.labels import ingest_labels as ingest_labels
 from .ingest.labels.records import LabelOptions as LabelOptions
-from .ingest.models.listing import list_layers as list_layers
+from .ingest.layer_list import list_layers as list_layers
+from .ingest.text.scan import ingest_text as ingest_text
 from .ingest.verification import verify as verify
 from .ingest.weights import ingest_weights as ingest_weights
 from .studies.cars_and_animals import study as study

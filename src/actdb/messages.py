@@ -28,6 +28,11 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def input_noun(kind: str) -> str:
+    """What a dataset of that kind is made of."""
+    return "passage" if kind == "text" else "image"
+
+
 def byte_size(size: float) -> str:
     return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 

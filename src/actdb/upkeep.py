@@ -28,9 +28,17 @@ def default(name: str | None = None, *, clear: bool = False, db: Db = None) -> d
         return {kind: upkeep.defaults(connection, kind) for kind in ("scan", "run")}
 
 
-def drop(kind: upkeep.Kind, name: str, *, dataset: str | None = None, compact: bool = True, db: Db = None) -> None:
-    """Remove a scan, dataset, previews, labels, run or phrases. Unlike the command, this does not ask first."""
-    upkeep.drop(index_path(db), kind, name, dataset, compact=compact)
+def drop(
+    kind: upkeep.Kind,
+    name: str,
+    *,
+    dataset: str | None = None,
+    scan: str | None = None,
+    compact: bool = True,
+    db: Db = None,
+) -> None:
+    """Remove a scan, layer, dataset, previews, labels, run or phrases. Unlike the command, this does not ask first."""
+    upkeep.drop(index_path(db), kind, name, dataset, compact=compact, scan=scan)
 
 
 def compact(*, discard_unfinished: bool = False, db: Db = None) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from actdb.index.connection import parts_folder
 from actdb.index.reading import reading
 from actdb.index.writing import writing
 from actdb.ingest.bigrams.phrases import ingest_phrases
-from actdb.ingest.bigrams.tokens import token_text
+from actdb.ingest.models.tokens import token_text
 from actdb.ingest.parts import Parts
 
 EVERY_ROW = "FROM bigrams ORDER BY run, neuron, first_id, second_id"

@@ -1,11 +1,13 @@
 """The command groups, and the options that commands share."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from actdb.errors import Unconfirmed
 from actdb.messages import say
 
 STYLE: dict[str, Any] = {
@@ -45,6 +47,28 @@ LabelSeparator = Annotated[
 ClassDepth = Annotated[
     int | None, typer.Option(metavar="N", help="With subfolders for labels, which folder is the class, from 1.")
 ]
+TextColumn = Annotated[str, typer.Option(metavar="NAME", help="In a corpus, the column of text.")]
+IdColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column that names each document. Default: id.")]
+LabelColumns = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A column of categories. For text, repeat it for several.")
+]
+SpanColumns = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A column of spans of text, each [start, end, label].")
+]
+Saes = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="A SAELens or sparsify folder, or a release as RELEASE:ID. May be repeated."),
+]
+Directions = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="A .npy, .safetensors or .pt with a row for each direction.")
+]
+BasisNames = Annotated[
+    list[str] | None,
+    typer.Option("--name", metavar="NAME", help="The layer that an SAE or directions become. Default: as their file."),
+]
+AllowPoorFit = Annotated[
+    bool, typer.Option("--allow-poor-fit", help="Go on with an SAE that names another model or reconstructs badly.")
+]
 Download = Annotated[
     bool, typer.Option("--download", help="Fetch a model that the index names and this machine lacks.")
 ]
@@ -54,3 +78,13 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before removi
 def agrees(consequence: str) -> bool:
     say(f"{consequence} Go on? [y/N]")
     return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def asking_first(ingest: Callable[..., object], yes: bool) -> None:
+    """Run an ingest, and at a terminal ask before it removes much."""
+    try:
+        ingest(yes=yes)
+    except Unconfirmed as error:
+        if not sys.stdin.isatty() or not agrees(error.loss):
+            raise
+        ingest(yes=True)

@@ -1,6 +1,5 @@
-"""Scanning pictures, and looking inside a vision model."""
+"""Scanning pictures, and looking inside a model."""
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,20 +7,23 @@ from typing import Annotated
 import typer
 
 from actdb.commands.app import (
+    AllowPoorFit,
+    BasisNames,
     ClassDepth,
     Cluster,
     Db,
     Device,
+    Directions,
     FileColumn,
     LabelColumn,
     LabelSeparator,
+    Saes,
     Weights,
     Yes,
-    agrees,
     app,
+    asking_first,
     ingest_app,
 )
-from actdb.errors import Unconfirmed
 
 MODEL_HELP = (
     "inceptionv1, inceptionv1-lucent, timm/NAME, torchvision/NAME, a Hugging Face name, a folder, "
@@ -62,6 +64,10 @@ def ingest_images(
     prune: Annotated[
         bool, typer.Option("--prune", help="Remove the scan's images whose files are gone or damaged.")
     ] = False,
+    sae: Saes = None,
+    directions: Directions = None,
+    name: BasisNames = None,
+    allow_poor_fit: AllowPoorFit = False,
     yes: Yes = False,
     device: Device = "auto",
     cluster: Cluster = None,
@@ -91,24 +97,24 @@ def ingest_images(
         white=white,
         probe=probe,
         prune=prune,
+        sae=sae,
+        directions=directions,
+        name=name,
+        allow_poor_fit=allow_poor_fit,
         device=device,
         cluster=cluster,
         db=db,
     )
-    try:
-        ingest(yes=yes)
-    except Unconfirmed as error:
-        if not sys.stdin.isatty() or not agrees(error.loss):
-            raise
-        ingest(yes=True)
+    asking_first(ingest, yes)
 
 
 @app.command()
 def layers(model: Annotated[str, typer.Argument(help=MODEL_HELP)], weights: Weights = None, db: Db = None) -> None:
-    """List the layers of a vision model that can be scanned, in the order that they run.
+    """List the layers of a vision or language model that can be scanned, in the order that they run.
 
     \b
       actdb layers timm/resnet18.a1_in1k
+      actdb layers gpt2
     """
     import actdb
     from actdb.render.table import table_text

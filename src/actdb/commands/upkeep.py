@@ -49,7 +49,7 @@ def default(
 @app.command()
 def verify(
     name: Annotated[str | None, typer.Argument(help="Recompute only this scan or run.")] = None,
-    sample: Annotated[int, typer.Option(min=0, max=1000, help="Images or pairs to recompute in each; 0 for none.")] = 8,
+    sample: Annotated[int, typer.Option(min=0, max=1000, help="Inputs or pairs to recompute in each; 0 for none.")] = 8,
     model: Annotated[str | None, typer.Option(help="The scan's model, if it moved or is your own code.")] = None,
     weights: Weights = None,
     download: Download = False,
@@ -79,17 +79,19 @@ def verify(
 @app.command()
 def drop(
     kind: Annotated[
-        Literal["scan", "dataset", "previews", "labels", "run", "phrases"], typer.Argument(help="What to remove.")
+        Literal["scan", "layer", "dataset", "previews", "labels", "run", "phrases"],
+        typer.Argument(help="What to remove."),
     ],
     name: Annotated[str, typer.Argument(help="Its name, as `actdb info` shows it. For previews, their dataset's.")],
     dataset: Annotated[str | None, typer.Option(help="Whose labels, if two datasets have some of that name.")] = None,
+    scan: Annotated[str | None, typer.Option(help="Whose layer, if several scans have it.")] = None,
     compact: Annotated[
         bool, typer.Option(help="Rewrite the file, so that nothing dropped is left in its bytes.")
     ] = True,
     yes: Yes = False,
     db: Db = None,
 ) -> None:
-    """Remove a scan, a dataset or its previews, a label source, a bigram run or a phrase list, after asking.
+    """Remove a scan or a layer, a dataset or its previews, a label source, a bigram run or a phrase list, after asking.
 
     The file is then rewritten, which needs room for a second copy.
 
@@ -103,7 +105,7 @@ def drop(
     from actdb.index.scans import preview_count
 
     path = index_path(db)
-    if not upkeep.drop(path, kind, name, dataset, lambda what: yes or agrees(f"This removes {what}."), compact):
+    if not upkeep.drop(path, kind, name, dataset, lambda what: yes or agrees(f"This removes {what}."), compact, scan):
         raise UserError("Nothing was dropped. Answer y, or add --yes.")
     with reading(path) as connection:
         left = preview_count(connection) if kind == "previews" else 0

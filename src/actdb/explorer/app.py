@@ -9,6 +9,7 @@ from typing import Any
 
 from flask import Flask, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
+from jinja2 import FileSystemLoader
 from werkzeug.exceptions import HTTPException
 
 from actdb.advice import command, naming_index
@@ -19,6 +20,7 @@ from actdb.explorer.pages import sql
 from actdb.explorer.pages.everything import PAGES
 from actdb.explorer.pages.reference import reference
 from actdb.explorer.workers import Busy, Limits, Workers
+from actdb.render.sheet_files import TEMPLATES
 
 PAGE_SECONDS = 60
 MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".woff2": "font/woff2"}
@@ -29,10 +31,12 @@ def create_app(path: Path, token: str, limits: Limits, max_rows: int) -> Flask:
         mimetypes.add_type(media_type, suffix)
     app = Flask(__name__)
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "finalize": wording.harmless}
+    app.jinja_loader = FileSystemLoader([Path(__file__).parent / "templates", TEMPLATES])
     app.jinja_env.filters.update(wording.FILTERS)
     app.jinja_env.filters["naming_index"] = lambda text: naming_index(text, str(path))
     app.jinja_env.globals.update(index_name=path.name, changed=changed, command=command, ticks=wording.ticks)
     guard(app, token)
+    app.add_url_rule("/static/excerpts.css", "excerpts", lambda: send_file(TEMPLATES / "excerpts.css"))
 
     # Typed SQL has workers of its own, so that it cannot hold up the other pages.
     page_limits = Limits(max(PAGE_SECONDS, limits.seconds), limits.memory_bytes)

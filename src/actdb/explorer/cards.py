@@ -9,7 +9,8 @@ from actdb.render.crops import TileStyle
 from actdb.render.tiles import Row
 
 # Every scan's layers, the default scan's first, with what pages say of the scan.
-LAYERS = """SELECT l.scan, l.layer, l.channels, l.grid_rows, l.grid_cols,
+LAYERS = """SELECT l.scan, l.layer, l.channels, l.grid_rows, l.grid_cols, l.centres, l.basis, l.source_layer,
+    l.is_sparse, l.active_features, l.variance_explained, s.kind,
     s.model, s.dataset, s.images, s.is_inception5h, s.is_probe, s.is_default, d.labelled, d.images AS all_images
 FROM layers l JOIN scans s USING (scan) JOIN datasets d USING (dataset)
 ORDER BY s.is_default DESC, s.is_probe, s.created_at, s.scan, list_position(s.layers, l.layer)"""

@@ -10,6 +10,7 @@ import secrets
 from flask import Flask, Response, render_template, request
 
 OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")  # Any port, since a tunnel may change it.
+STATIC = ("static", "excerpts")  # The same for every index, so they need no token.
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; font-src 'self'; "
@@ -31,12 +32,12 @@ def guard(app: Flask, token: str) -> None:
         if request.headers.get("Origin", own_origin) != own_origin:
             return refusal("The explorer does not answer other web sites.")
         from_elsewhere = request.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-        if request.headers.get("Sec-Fetch-Dest") == "document" and request.endpoint != "static":
+        if request.headers.get("Sec-Fetch-Dest") == "document" and request.endpoint not in STATIC:
             return render_template("frame.html", from_elsewhere=from_elsewhere)
         if from_elsewhere:
             return refusal("The explorer does not answer other web sites.")
         given = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if request.endpoint != "static" and not secrets.compare_digest(given.encode(), token.encode()):
+        if request.endpoint not in STATIC and not secrets.compare_digest(given.encode(), token.encode()):
             return refusal(
                 "Open the link that `actdb serve` printed, or send its token as Authorization: Bearer TOKEN."
             )
@@ -45,7 +46,7 @@ def guard(app: Flask, token: str) -> None:
     @app.after_request
     def add_headers(response: Response) -> Response:
         response.headers.update(HEADERS)
-        if request.endpoint != "static":
+        if request.endpoint not in STATIC:
             response.headers["Cache-Control"] = "no-store"  # So no page or picture outlives its data.
         return response
 

@@ -9,6 +9,8 @@ from actdb.errors import UserError
 from actdb.index.connection import Connection, cursor, plain_errors, records
 from actdb.queries.catalog import Parameter
 from actdb.render.crops import TileStyle, draw_tiles
+from actdb.render.excerpts import names_passages, read_excerpts
+from actdb.render.heat import with_maps
 from actdb.render.sheet_files import data_uri
 from actdb.render.tiles import Row, Tile, read_tiles
 
@@ -17,7 +19,7 @@ Context = dict[str, Any]
 
 THREADS = 3
 BEYOND_EDGE = (138, 140, 146)  # Glares in neither the light theme nor the dark.
-PLACE_COLUMNS = ("image_key", "scan", "peak_x", "peak_y")
+PLACE_COLUMNS = ("image_key", "scan", "layer", "channel", "peak_x", "peak_y")
 
 
 @dataclass
@@ -78,9 +80,17 @@ def choice(args: Args, name: str, *choices: str) -> str:
     return value
 
 
-def add_pictures(connection: Connection, rows: list[Row], style: TileStyle) -> str:
-    """Give each row of a ranking its `picture`. Returns what kept the pictures from being drawn, if anything did."""
+def add_pictures(connection: Connection, rows: list[Row], style: TileStyle, heat: bool = False) -> str:
+    """Give each row of a ranking its `picture`, or its `excerpt`. Returns what kept any from being drawn."""
+    if names_passages(rows):
+        for row, excerpt in zip(rows, read_excerpts(connection, rows), strict=True):
+            row["excerpt"] = replace(excerpt, row={})
+        return ""
     tiles = read_tiles(connection, [{name: row[name] for name in PLACE_COLUMNS} for row in rows])
+    if heat:
+        tiles = with_maps(connection, tiles)
+        for row, tile in zip(rows, tiles, strict=True):
+            row["scale"] = tile.heat and tile.heat["scale"]
     pictures, problem = inline_pictures(connection, tiles, style)
     for row, picture in zip(rows, pictures, strict=True):
         row["picture"] = picture

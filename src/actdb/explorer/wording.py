@@ -8,8 +8,9 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup
 
-from actdb.messages import byte_size, counted, printable
-from actdb.render.report_exhibits import proper_tops
+from actdb.messages import byte_size, counted, input_noun, printable
+from actdb.render.excerpts import visible_token
+from actdb.render.report_exhibits import figure, proper_tops
 
 
 def harmless(value: Any) -> Any:
@@ -59,4 +60,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "byte_size": byte_size,
     "list_text": list_text,
     "proper_tops": proper_tops,
+    "figure": figure,
+    "token": visible_token,
+    "noun": input_noun,
 }

@@ -133,10 +133,10 @@ def stored_activations(connection: Connection, scan_id: int, keys: list[int]) ->
     return records(
         connection,
         f"""SELECT
-            l.name AS layer, l.centres, input_key, list(COLUMNS('^(max|min|mean)_') ORDER BY channel),
+            l.name AS layer, l.centres, l.storage, input_key, list(COLUMNS('^(max|min|mean)_') ORDER BY channel),
             if(count(m.levels) > 0, list(m.levels ORDER BY channel), NULL) AS levels
         FROM {STORE}.every_peak a JOIN {STORE}.layers l USING (layer_id)
         LEFT JOIN (FROM {STORE}.maps WHERE input_key IN ({key_list(keys)})) m USING (layer_id, channel, input_key)
-        WHERE l.scan_id = ? AND input_key IN ({key_list(keys)}) GROUP BY l.name, l.centres, input_key""",
+        WHERE l.scan_id = ? AND input_key IN ({key_list(keys)}) GROUP BY l.name, l.centres, l.storage, input_key""",
         [scan_id],
     )

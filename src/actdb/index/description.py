@@ -8,11 +8,12 @@ from actdb.advice import completed
 from actdb.index.bigrams import describe_runs
 from actdb.index.compaction import has_remains
 from actdb.index.connection import STORE, Connection, parts_folder, records, running_ingest, scalar
+from actdb.index.documents import document_count, text_counts
 from actdb.index.labels import describe_labels
 from actdb.index.reading import stored_version
 from actdb.index.scans import datasets, preview_count, scan_counts, scans
 from actdb.index.weights import stored_connections
-from actdb.messages import byte_size, counted
+from actdb.messages import byte_size, counted, input_noun
 
 Section = tuple[str, dict[str, str]]
 
@@ -41,6 +42,10 @@ def describe_file(connection: Connection, path: Path) -> Section:
         facts["pictures"] = (
             f"the file contains a small copy of {counted(previews, 'picture')}: share it as you would them"
         )
+    if documents := document_count(connection):
+        facts["text"] = (
+            f"the file contains the whole text of {counted(documents, 'document')}: share it as you would them"
+        )
     if unpublished := sum(part.stat().st_size for part in parts_folder(path).glob("*/*/*.parquet") if part.exists()):
         maker = "an ingest that is running or was killed" if running_ingest(path) else "an unfinished ingest"
         facts["unpublished"] = f"{byte_size(unpublished)} in {parts_folder(path).name}, from {maker}"
@@ -55,8 +60,9 @@ def describe_dataset(connection: Connection, dataset: dict[str, Any]) -> Section
     ).fetchall()[0]
     facts = {
         "location": dataset["location"],
-        "images": f"{current:,}" + (f", and {counted(older, 'older version')} of changed files" if older else ""),
-        "labels": "\n".join(describe_labels(connection, dataset["dataset_id"])) or "none",
+        f"{input_noun(dataset['kind'])}s": f"{current:,}"
+        + (f", and {counted(older, 'older version')} of changed files" if older else ""),
+        "labels": "\n".join(describe_labels(connection, dataset["dataset_id"], input_noun(dataset["kind"]))) or "none",
     }
     if dataset["white"]:
         facts["white"] = f"{dataset['white']:g} in greys of more than 8 bits"
@@ -69,20 +75,26 @@ def describe_scan(connection: Connection, scan: dict[str, Any]) -> Section:
     counts = scan_counts(connection, scan["name"])
     layers = records(
         connection,
-        f"""SELECT l.*, count(h.input_key) AS images
-        FROM {STORE}.layers l LEFT JOIN {STORE}.layer_inputs h USING (layer_id)
+        f"""SELECT
+            l.*, b.basis, b.source_layer, b.location, count(h.input_key) AS images,
+            (SELECT sum(density) FROM {STORE}.unit_rankings r WHERE r.layer_id = l.layer_id) AS active
+        FROM {STORE}.layer_details l LEFT JOIN {STORE}.bases b USING (model_fingerprint, layer)
+        LEFT JOIN {STORE}.layer_inputs h USING (layer_id)
         WHERE l.scan_id = ? GROUP BY ALL ORDER BY l.layer_id""",
         [scan["scan_id"]],
     )
     which = {True: " (inception5h)", False: " (NOT inception5h: units differ from published ones)", None: ""}
     is_default = scalar(connection, f"SELECT 1 FROM {STORE}.defaults WHERE kind = 'scan' AND name = ?", [scan["name"]])
+    sizes = {"images": f"{counts['images']:,}, and {counts['skipped']:,} skipped"}
+    if scan["kind"] == "text":
+        sizes = {name: f"{count:,}" for name, count in text_counts(connection, scan["name"]).items()}
     facts = {
         "dataset": scan["dataset"],
         "model": scan["model"],
         "weights": f"sha256 {scan['weights_sha256']}{which[scan['is_inception5h']]}",
         "preprocessing": describe_preprocessing(json.loads(scan["preprocessing"])),
         "layers": "\n".join(describe_layer(layer, counts["images"]) for layer in layers),
-        "images": f"{counts['images']:,}, and {counts['skipped']:,} skipped",
+        **sizes,
         "runtime": scan["runtime"],
         "versions": ", ".join(f"{name} {version}" for name, version in json.loads(scan["versions"]).items()),
         "made": f"{scan['created_at']:%Y-%m-%d %H:%M} UTC, last changed {scan['updated_at']:%Y-%m-%d %H:%M} UTC",
@@ -95,12 +107,24 @@ def describe_scan(connection: Connection, scan: dict[str, Any]) -> Section:
 def describe_layer(layer: dict[str, Any], scan_images: int) -> str:
     grid = f"{layer['grid_rows']} x {layer['grid_cols']}"
     shape = {"exact": f"on {grid}", "even": f"on {grid} (cells spaced evenly, not derived)", "none": "with no grid"}
-    text = f"{layer['name']}: {counted(layer['channels'], 'channel')} {shape[layer['centres']]}"
-    text += f", {counted(layer['channels'] * layer['images'], 'row')}"
+    shape["tokens"] = "without maps" if layer["storage"] == "peaks" else "at every token"
+    noun = {"sae": "feature", "directions": "direction", None: "channel"}[layer["basis"]]
+    text = f"{layer['layer']}: {counted(layer['channels'], noun)} {shape[layer['centres']]}"
+    if layer["basis"]:
+        text += f", of {layer['source_layer']}, from {layer['location'] or 'Python'}"
+    if layer["active"] is not None:
+        text += f", {layer['active']:,.1f} active at a time"
+    if layer["variance_explained"] is not None:
+        text += f", explaining {layer['variance_explained']:.0%} of the variance"
+    if layer["storage"] != "nonzeros":
+        text += f", {counted(layer['channels'] * layer['images'], 'row')}"
     return text if layer["images"] == scan_images else f"{text}, for only {counted(layer['images'], 'image')}"
 
 
 def describe_preprocessing(given: dict[str, Any]) -> str:
+    if "context" in given:
+        start = "counting the start-of-text token" if given["bos"] else "with no start-of-text token"
+        return f"passages of up to {given['context']:,} tokens, {start}, in {given['precision']}"
     resize = given["resize"]
     size = f"the shorter side to {resize}" if isinstance(resize, int) else "to {} x {}".format(*resize)
     mean, std = (", ".join(f"{255 * value:.5g}" for value in dict.fromkeys(given[name])) for name in ("mean", "std"))

@@ -87,14 +87,16 @@ def objects_in(connection: Connection, input_keys: Iterable[int]) -> dict[int, l
     return found
 
 
-def describe_labels(connection: Connection, dataset_id: int) -> list[str]:
+def describe_labels(connection: Connection, dataset_id: int, noun: str = "image") -> list[str]:
     """A line for each of a dataset's label sources."""
     lines = []
     sources = f"FROM {STORE}.label_source_details WHERE dataset_id = {dataset_id:d} ORDER BY label_source_id"
     for source in records(connection, sources):
-        facts = [counted(source["images"], "image"), counted(source["categories"], "category", "categories")]
+        facts = [counted(source["images"], noun), counted(source["categories"], "category", "categories")]
         if source["objects"]:
             facts.append(f"{counted(source['objects'], 'object')} ({source['masks']:,} with masks)")
+        if source["spans"]:
+            facts.append(counted(source["spans"], "span"))
         line = f"{source['name']}: {', '.join(facts)}"
         if source["location"]:
             line += f"; {source['format']}, read {source['loaded_at']:%Y-%m-%d} from {source['location']}"
@@ -116,7 +118,7 @@ def drop_label_source(connection: Connection, dataset_id: int, name: str) -> Non
 
 
 def delete_sources(connection: Connection, source_ids: list[int]) -> None:
-    for table in ("objects", "labels", "checks", "categories", "label_sources"):
+    for table in ("objects", "spans", "labels", "document_labels", "checks", "categories", "label_sources"):
         connection.execute(f"DELETE FROM {STORE}.{table} WHERE list_contains(?, label_source_id)", [source_ids])
 
 

@@ -66,6 +66,13 @@ def scanned_layers(connection: Connection, name: str, branches: bool = False) ->
     ).fetchall()
 
 
+def find_layer(connection: Connection, name: str, scan: str | None) -> dict[str, Any]:
+    """A layer that was scanned, as a row of layer_details."""
+    found = f"""SELECT l.* FROM range({STORE}.check_layer($1, $2::VARCHAR)), {STORE}.layer_details l
+        WHERE l.layer_id = {STORE}.find_layer($1, $2::VARCHAR).layer_id"""
+    return records(connection, found, [name, scan])[0]
+
+
 def find_unit(connection: Connection, unit: str, scan: str | None) -> Unit:
     """A unit that was scanned."""
     [row] = records(

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from actdb.advice import command
 from actdb.errors import UserError, nearest
+from actdb.index.bases import drop_unused_bases
 from actdb.index.bigrams import drop_phrase_list, drop_run
 from actdb.index.compaction import erase_remains, mark_remains, rewrite
 from actdb.index.connection import (
@@ -17,18 +19,19 @@ from actdb.index.labels import drop_label_source
 from actdb.index.lock import discard_unpublished, exclusive
 from actdb.index.objects import install_helpers
 from actdb.index.reading import reading, stored_version
-from actdb.index.references import sweep
-from actdb.index.resolver import find_scan
+from actdb.index.references import remove_from_scan, sweep
+from actdb.index.resolver import find_layer, find_scan
 from actdb.index.rows import insert_row, new_ids
 from actdb.index.scans import DATASET_IMAGES, datasets, preview_count, scan_counts, scans
 from actdb.index.summaries import rebuild_all_summaries, rebuild_summaries
 from actdb.index.weights import drop_unused_weights
 from actdb.index.writing import writing
-from actdb.messages import counted
+from actdb.messages import counted, input_noun
 
-Kind = Literal["scan", "dataset", "previews", "labels", "run", "phrases"]
+Kind = Literal["scan", "layer", "dataset", "previews", "labels", "run", "phrases"]
 TABLES = {
     "scan": "scans",
+    "layer": "layers",
     "dataset": "datasets",
     "previews": "datasets",
     "labels": "label_sources",
@@ -76,31 +79,35 @@ def drop(
     dataset: str | None = None,
     confirm: Callable[[str], bool] = lambda what: True,
     compact: bool = True,
+    scan: str | None = None,
 ) -> bool:
-    """`confirm` is told what would go, while nothing is locked. `dataset` tells label sources of one name apart.
+    """`confirm` is told what would go, while nothing is locked. `dataset` tells label sources of one name apart,
+    and `scan` layers.
 
     Without `compact`, what is dropped stays in the file's bytes.
     """
     with reading(path) as connection:
-        what = describe_loss(connection, kind, name, dataset)
+        what = describe_loss(connection, kind, name, dataset, scan)
     if not confirm(what):
         return False
     with exclusive(path):
         with writing(path) as connection:
-            if describe_loss(connection, kind, name, dataset) != what:
+            if describe_loss(connection, kind, name, dataset, scan) != what:
                 raise UserError("The index changed in the meantime, so nothing was dropped. Run this again.")
-            remove(connection, kind, name, dataset)
+            remove(connection, kind, name, dataset, scan)
             mark_remains(connection)
         if compact:
             erase_remains(path)
     return True
 
 
-def remove(connection: Connection, kind: Kind, name: str, dataset: str | None) -> None:
+def remove(connection: Connection, kind: Kind, name: str, dataset: str | None, scan: str | None) -> None:
     if kind == "run":
         drop_run(connection, name)
     elif kind == "phrases":
         drop_phrase_list(connection, name)
+    elif kind == "layer":
+        drop_layer(connection, find_layer(connection, name, scan))
     elif kind == "labels":
         dataset_id, _ = labelled_dataset(connection, name, dataset)
         drop_label_source(connection, dataset_id, name)
@@ -109,12 +116,17 @@ def remove(connection: Connection, kind: Kind, name: str, dataset: str | None) -
         connection.execute(f"UPDATE {STORE}.datasets SET keeps_previews = false WHERE name = ?", [name])
         connection.execute(f"DELETE FROM {STORE}.previews WHERE input_key IN ({DATASET_IMAGES})", [name])
     else:
-        drop_images(connection, kind, name)
+        drop_scans(connection, kind, name)
 
 
-def describe_loss(connection: Connection, kind: Kind, name: str, dataset: str | None) -> str:
+def describe_loss(connection: Connection, kind: Kind, name: str, dataset: str | None, scan: str | None) -> str:
     if kind not in TABLES:
         raise UserError(f"What can be dropped is one of {', '.join(TABLES)}, not {kind!r}.")
+    if kind == "layer":
+        layer = find_layer(connection, name, scan)
+        if scalar(connection, f"SELECT count(*) FROM {STORE}.layers WHERE scan_id = ?", [layer["scan_id"]]) == 1:
+            raise UserError(f"That is the only layer of its scan. Run {command('drop', 'scan', layer['scan'])}.")
+        return f"the layer {layer['layer']} of the scan {layer['scan']}"
     names = names_of(connection, kind)
     if name not in names:
         hint = f"Nearest: {nearest(name, names)}." if names else "The index has none."
@@ -125,16 +137,19 @@ def describe_loss(connection: Connection, kind: Kind, name: str, dataset: str | 
     if kind == "labels":
         return f"the labels {name} of the dataset {labelled_dataset(connection, name, dataset)[1]}"
     if kind == "dataset":
-        doomed = [scan["name"] for scan in scans(connection) if scan["dataset"] == name]
+        doomed = [each["name"] for each in scans(connection) if each["dataset"] == name]
         its_scans = f"{counted(len(doomed), 'scan')} ({', '.join(doomed)})"
         return f"the dataset {name}, with its labels, its previews and {its_scans}"
     if kind == "scan":
-        of = find_scan(connection, name)["dataset"]
-        is_last = sum(scan["dataset"] == of for scan in scans(connection)) == 1
+        found = find_scan(connection, name)
+        of, noun = found["dataset"], input_noun(found["kind"])
+        is_last = sum(each["dataset"] == of for each in scans(connection)) == 1
         also = (
-            f"its dataset {of}, which has no other scan, with its labels" if is_last else "any image that only it holds"
+            f"its dataset {of}, which has no other scan, with its labels"
+            if is_last
+            else f"any {noun} that only it holds"
         )
-        return f"the scan {name} of {counted(scan_counts(connection, name)['images'], 'image')}, and {also}"
+        return f"the scan {name} of {counted(scan_counts(connection, name)['images'], noun)}, and {also}"
     return f"the {'bigram run' if kind == 'run' else 'phrase list'} {name}"
 
 
@@ -150,11 +165,12 @@ def labelled_dataset(connection: Connection, source: str, dataset: str | None) -
     return chosen[0]
 
 
-def drop_images(connection: Connection, kind: str, name: str) -> None:
+def drop_scans(connection: Connection, kind: str, name: str) -> None:
     dataset_id = scalar(connection, f"DELETE FROM {STORE}.{TABLES[kind]} WHERE name = ? RETURNING dataset_id", [name])
     connection.execute(f"DELETE FROM {STORE}.datasets WHERE dataset_id NOT IN (SELECT dataset_id FROM {STORE}.scans)")
     sweep(connection)
     drop_unused_weights(connection)
+    drop_unused_bases(connection)
     connection.execute(
         f"""DELETE FROM {STORE}.models WHERE model_fingerprint NOT IN (
             SELECT model_fingerprint FROM {STORE}.scans UNION SELECT model_fingerprint FROM {STORE}.notes
@@ -165,6 +181,17 @@ def drop_images(connection: Connection, kind: str, name: str) -> None:
     )
     if any(dataset["dataset_id"] == dataset_id for dataset in datasets(connection)):
         rebuild_summaries(connection, dataset_id)
+
+
+def drop_layer(connection: Connection, layer: dict[str, Any]) -> None:
+    """An input that only this layer held leaves the scan."""
+    connection.execute(f"DELETE FROM {STORE}.layers WHERE layer_id = ?", [layer["layer_id"]])
+    sweep(connection)
+    drop_unused_bases(connection)
+    unheld = f"""SELECT list(input_key) FROM (FROM {STORE}.scan_inputs WHERE scan_id = ?)
+        ANTI JOIN (FROM {STORE}.layer_inputs JOIN {STORE}.layers USING (layer_id)) USING (scan_id, input_key)"""
+    remove_from_scan(connection, layer["scan_id"], scalar(connection, unheld, [layer["scan_id"]]))
+    rebuild_summaries(connection, layer["dataset_id"])
 
 
 def compact(path: Path, discard_unfinished: bool = False) -> tuple[int, int]:

@@ -34,7 +34,7 @@ class Attributor:
         found = convolutions(model)
         self.makers = {unit: maker_of(unit, found) for unit in peaks}
         self.modules = sorted({convolution.module for convolution, _ in self.makers.values()})
-        self.engine = start_engine(model, self.modules, device, inputs=True)
+        self.engine = start_engine(model, self.modules, device, gives="inputs")
 
     def __call__(self, items: list[str], advance: Advance) -> Tables:
         size = self.engine.batch_size

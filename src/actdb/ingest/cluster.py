@@ -43,7 +43,7 @@ def executor(address: str | None, must_see: Path) -> Executor:
                 while running or shards.taken < len(shards.items):
                     room = SHARDS_PER_WORKER * max(1, len(client.nthreads()))
                     while len(running) < room and (shard := shards.take()):
-                        future = client.submit(run_shard, job_id, start, must_see, shard, pure=False)
+                        future = client.submit(run_shard, job_id, start, must_see, job.load(shard), pure=False)
                         running[future] = shard
                     future = next_finished(client, list(running))
                     shard = running.pop(future)
@@ -126,7 +126,7 @@ def place_among_neighbours() -> int:
     return sorted(address for address in workers if workers[address]["host"] == workers[own]["host"]).index(own)
 
 
-def run_shard(job_id: str, start: Callable[[], Work], must_see: Path, shard: list[str]) -> tuple[Tables, float]:
+def run_shard(job_id: str, start: Callable[[], Work], must_see: Path, shard: Any) -> tuple[Tables, float]:
     with working:
         if job_id not in loaded:
             require_visible(must_see)  # It may have joined after the start.

@@ -21,7 +21,9 @@ def differences(values: np.ndarray, stored: dict[str, Any], tolerance: float = T
         there = values[placed, np.minimum(positions[placed].astype(int), values.shape[1] - 1)]
         comparisons[f"place of a {pole}"] = extremes[pole][placed], there
     allowed = tolerance * np.abs(values).max()
-    wrong = [name for name, pair in comparisons.items() if not np.allclose(*pair, rtol=0, atol=allowed)]
+    # Rounding can tip an SAE's feature over its threshold, or swap it with the next strongest.
+    spared = 2 + len(values) // 1000 if stored["storage"] == "nonzeros" else 0
+    wrong = [name for name, pair in comparisons.items() if (~np.isclose(*pair, rtol=0, atol=allowed)).sum() > spared]
     if stored["levels"]:
         levels, step = np.frombuffer(b"".join(stored["levels"]), np.uint8), np.ptp(values, 1, keepdims=True) / LEVELS
         above = values - extremes["min"][:, None]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ from actdb.advice import command
 from actdb.archives import shard_and_name
 from actdb.errors import Unconfirmed, UserError
 from actdb.geometry import Preprocessing
+from actdb.index.bases import LayerFacts, compared_layers, model_layers, publish_facts, scan_layers
 from actdb.index.compaction import erase_remains
-from actdb.index.connection import index_path
+from actdb.index.connection import Connection, index_path
 from actdb.index.lock import exclusive
 from actdb.index.publish.images import publish_images
 from actdb.index.publish.scans import read_inputs
@@ -21,6 +22,15 @@ from actdb.index.reading import reading
 from actdb.index.scans import preview_count, scan_counts
 from actdb.index.summaries import rebuild_summaries
 from actdb.index.writing import writing
+from actdb.ingest.bases.basis import Basis
+from actdb.ingest.bases.choice import (
+    joins_bases,
+    load_bases,
+    require_given,
+    require_model,
+    require_own_names,
+    wanted_pairs,
+)
 from actdb.ingest.cluster import executor
 from actdb.ingest.known_models import recognise
 from actdb.ingest.labels import LabelOptions, labels_are_current, publish_labels, read_labels
@@ -63,12 +73,17 @@ def ingest_images(
     probe: bool = False,
     prune: bool = False,
     yes: bool = False,
+    sae: Any = None,
+    directions: Any = None,
+    name: Sequence[str] | str | None = None,
+    allow_poor_fit: bool = False,
     device: str = "auto",
     cluster: str | None = None,
     db: str | os.PathLike[str] | None = None,
 ) -> ScanSummary:
     """Do what `actdb ingest images` does. `pictures` may also be a list of files, and `model` any nn.Module.
 
+    `sae` and `directions` are as for `ingest_text`.
     Where the command would ask before removing much of a scan, this raises an error unless `yes` is set.
     """
     path = index_path(db)
@@ -80,6 +95,10 @@ def ingest_images(
         listing = list_pictures(pictures)
         layer_names = [layers] if isinstance(layers, str) else list(map(str, layers))
         identified = identify(model, weights, preprocessing)
+        bases, own_layers = load_bases(sae, directions, name, layer_names, identified.layer_name)
+        if not allow_poor_fit:
+            require_model(bases, identified.source or "")
+        layer_names = [*own_layers, *(basis.name for basis in bases)]
         with reading(path) if path.exists() else nullcontext() as connection:
             model_fingerprint, known, adopts = recognise(connection, identified, listing.root)
             request = Request(
@@ -88,6 +107,7 @@ def ingest_images(
             plan = plan_scan(connection, request)
             if plan.loss and not yes:
                 raise Unconfirmed(plan.loss)
+            held, pairs = plan_bases(connection, plan, model_fingerprint, own_layers, bases)
             known_id = None if plan.pending or plan.change.new_names else plan.dataset_id
             if (
                 labels_path
@@ -102,9 +122,15 @@ def ingest_images(
 
         previews, white = plan.change.dataset["keeps_previews"], plan.change.dataset["white"]
         settings = ScanSettings(known, plan.layers, listing.root, bool(previews), device, white)
+        facts = LayerFacts()
+        if bases and (plan.pending or joins_bases(pairs, bases)):
+            from actdb.ingest.bases.pictures import picture_facts
+
+            facts = picture_facts(settings, bases, held, pairs, list(listing.stamps), allow_poor_fit)
+            settings = replace(settings, bases=[basis for basis in bases if basis.name in plan.layers])
         # Until a scan is published, the index cannot tell the user's code from another version of it.
         computes = [f"{value:.3g}" for values in (identified.response or {}).values() for value in values]
-        made_by = [known.files_fingerprint, computes, library_versions(known)]
+        made_by = [known.files_fingerprint, computes, library_versions(known), *map(Basis.row, bases)]
         parts = Parts(path, f"scan {plan.change.scan['name']}", [*made_by, plan.layers, previews, white])
         items = [scan_item(name, listing.stamps[name]) for name in plan.pending]
         job = Job("Scanning", "images", items, partial(Scanner, settings), FIRST_SHARD, LARGEST_SHARD)
@@ -113,9 +139,10 @@ def ingest_images(
             require_some_picture(finished, parts)
 
         notes = []
-        if plan.changes_index or new_labels:
+        if plan.changes_index or new_labels or facts.nearest:
             with writing(path, create=True) as connection:
-                dataset_id, _ = publish_images(connection, plan.change, [part.files for part in finished])
+                dataset_id, scan_id = publish_images(connection, plan.change, [part.files for part in finished])
+                publish_facts(connection, scan_id, facts)
                 if new_labels:
                     notes.append(publish_labels(connection, dataset_id, new_labels))
                 if finished or new_labels or plan.change.remove:
@@ -125,6 +152,21 @@ def ingest_images(
         parts.discard()
         erase_remains(path)
         return report(path, request, plan, notes)
+
+
+def plan_bases(
+    connection: Connection | None, plan: Plan, model_fingerprint: str, own_layers: list[str], bases: list[Basis]
+) -> tuple[set[str], set[tuple[str, str]]]:
+    """The layers that the scan holds, and the pairs of layers whose directions have yet to be compared."""
+    known = model_layers(connection, model_fingerprint) if connection else {}
+    require_own_names(bases, own_layers, known)
+    require_given(plan.layers, bases, known)
+    held = scan_layers(connection, plan.scan_id) if connection and plan.scan_id else {}
+    for basis in bases:
+        basis.units = held[basis.name]["channels"] if basis.name in held else basis.units
+    spaces = {layer: layer for layer in (*held, *own_layers) if not known.get(layer)}
+    compared = compared_layers(connection, plan.scan_id) if connection and plan.scan_id and bases else set()
+    return set(held), wanted_pairs(spaces | {basis.name: basis.target for basis in bases}, bases) - compared
 
 
 def scan_executor(cluster: str | None, root: Path, names: Sequence[str]) -> Executor:

@@ -70,8 +70,8 @@ class Parts:
             self.job_folder.rmdir()
 
 
-def parquet(table: pa.Table) -> bytes:
+def parquet(table: pa.Table, row_group_size: int | None = None) -> bytes:
     """Plain and uncompressed, as a part is read once and soon deleted."""
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=False)
+    pq.write_table(table, sink, row_group_size, compression="none", use_dictionary=False, write_statistics=False)
     return bytes(sink.getvalue())

@@ -14,6 +14,7 @@ from actdb.index.connection import Connection
 from actdb.index.publish.images import ScanChange
 from actdb.ingest.listing import Listing
 from actdb.ingest.models.model import Model
+from actdb.ingest.names import checked_name
 from actdb.ingest.picture_checks import file_hashes, unreadable
 from actdb.ingest.scanner import NOT_FINITE
 from actdb.messages import counted
@@ -40,6 +41,7 @@ class Request:
 class Plan:
     change: ScanChange
     dataset_id: int | None
+    scan_id: int | None
     layers: tuple[str, ...]  # Those that any pending file needs.
     pending: list[str]
     missing: list[str]
@@ -94,6 +96,7 @@ def plan_scan(connection: Connection | None, request: Request) -> Plan:
     return Plan(
         change,
         dataset["dataset_id"] if dataset else None,
+        scan["scan_id"] if scan else None,
         tuple(layer for layer in layers if layer in needed),
         pending,
         missing,
@@ -181,20 +184,10 @@ def great_loss(scan: str, images: set[str], removed: set[str], replaced: set[str
     return f"{held}, this removes {which}, such as {min(lost)}."
 
 
-def checked_name(name: str, option: str) -> str:
-    if not name.strip() or name != name.strip() or "/" in name or not name.isprintable():
-        raise UserError(
-            f"{name!r} cannot be a name: it needs printable text, with no slash or outer space. Pass {option}."
-        )
-    return name
-
-
 def wanted_layers(request: Request, held: list[str]) -> list[str]:
     """A scan stays whole: new pictures get the layers that it has, as well as those asked for."""
     default = ["mixed4e"] if request.model.kind == "inception" and not held else []
-    layers = list(
-        dict.fromkeys([*held, *(map(request.model.layer_name, request.layers) if request.layers else default)])
-    )
+    layers = list(dict.fromkeys([*held, *(request.layers or default)]))
     if not layers:
         lister = command("layers", request.model.source) if request.model.source else "actdb.list_layers(model)"
         raise UserError(f"Name a layer with --layer. {lister} lists them.")
@@ -235,6 +228,9 @@ def find_dataset(connection: Connection, request: Request) -> dict[str, Any] | N
     name = request.dataset or listing.name
     datasets = sorted(stored.datasets(connection), key=lambda dataset: dataset["name"] != name)
     candidates = [dataset for dataset in datasets if request.dataset in (None, dataset["name"])]
+    if any(dataset["name"] == name and dataset["kind"] != "images" for dataset in datasets):
+        raise UserError(f"The dataset {name} is of text. Give these pictures another name with --dataset.")
+    candidates = [dataset for dataset in candidates if dataset["kind"] == "images"]
     for dataset in candidates:
         if dataset["location"] == str(listing.location):
             if dataset["root"] != str(listing.root) and likeness(connection, dataset, listing) <= 0.5:

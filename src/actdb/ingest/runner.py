@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from actdb.ingest.parts import Part, Parts
 from actdb.messages import progress, say
@@ -12,7 +13,7 @@ SHARD_BYTES = 64_000_000  # A shard is held whole, and several times over while 
 
 Advance = Callable[[int], None]
 Tables = Mapping[str, bytes]
-Work = Callable[[list[str], Advance], Tables]
+Work = Callable[[Any, Advance], Tables]
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Job:
     """Items of work, named by strings that change whenever their input does.
 
     `start` loads what the work needs, and is called only if some is left. The function that it returns turns a shard
-    of items into Parquet tables, counting finished items as it goes.
+    of items into Parquet tables, counting finished items as it goes. `load` gives it what the items stand for, where a
+    cluster's worker could not find that by itself.
     """
 
     description: str
@@ -29,6 +31,7 @@ class Job:
     start: Callable[[], Work]
     first_shard: int
     largest_shard: int
+    load: Callable[[list[str]], Any] = list
 
 
 class Shards:
@@ -56,7 +59,7 @@ def run_here(job: Job, shards: Shards) -> Iterator[tuple[list[str], Tables]]:
     with progress(job.description, len(shards.items), job.unit) as advance:
         while shard := shards.take():
             started = time.monotonic()
-            tables = work(shard, advance)
+            tables = work(job.load(shard), advance)
             shards.took(len(shard), time.monotonic() - started, tables)
             yield shard, tables
 

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,7 +19,8 @@ from actdb.geometry import Preprocessing
 from actdb.index.publish.images import PICTURES
 from actdb.index.publish.layers import layer_table_name
 from actdb.index.publish.scans import INPUTS
-from actdb.ingest.devices import cores
+from actdb.ingest.bases.basis import Basis, sources_of
+from actdb.ingest.devices import choose_device, cores
 from actdb.ingest.models.engine_cache import start_engine
 from actdb.ingest.models.engines import library_versions
 from actdb.ingest.models.model import Model
@@ -41,6 +43,10 @@ class ScanSettings:
     previews: bool
     device: str
     white: float | None = None
+    bases: Sequence[Basis] = ()  # Those among the layers.
+
+    def tapped(self) -> list[str]:
+        return sources_of(self.layers, self.bases)
 
 
 def scan_item(file_name: str, stamp: str) -> str:
@@ -51,29 +57,51 @@ class Scanner:
     def __init__(self, settings: ScanSettings, eager: bool = False, threads: int | None = None) -> None:
         self.settings = settings
         self.files = PictureFiles(settings.root)
-        self.engine = start_engine(settings.model, settings.layers, settings.device, eager)
+        self.engine = start_engine(
+            settings.model, settings.tapped(), settings.device, eager, "vectors" if settings.bases else "extremes"
+        )
+        rows = {layer["name"]: layer for layer in self.engine.layers}
+        rows |= {basis.name: basis.layer_row(rows[basis.source], "peaks") for basis in settings.bases}
+        self.layers = [rows[name] for name in settings.layers]
+        self.record = self.through_bases() if settings.bases else lambda outputs: [list(map(Dense, o)) for o in outputs]
         self.threads = threads or cores()
         self.about = {
             "preprocessing": asdict(self.engine.preprocessing),
             "input_size": self.engine.preprocessing.crop,
-            "layers": self.engine.layers,
+            "layers": self.layers,
             "response": self.engine.response,
             "versions": library_versions(settings.model),
         }
+
+    def through_bases(self) -> Callable[[Sequence[np.ndarray]], Sequence[Sequence[Record]]]:
+        """Apart from this, a scan whose graph is cached needs no torch."""
+        import torch
+
+        from actdb.ingest.recorder import Recorder
+
+        recorder, device = Recorder(self.layers, self.settings.bases), choose_device(self.settings.device)
+
+        @torch.no_grad()
+        def record(outputs: Sequence[np.ndarray]) -> list[list[Record]]:
+            here = device if "cpu" not in self.engine.runtime() else "cpu"
+            named = zip(self.settings.tapped(), outputs, strict=True)
+            return recorder({name: torch.from_numpy(values).to(here) for name, values in named})
+
+        return record
 
     def __call__(self, items: list[str], advance: Advance) -> Tables:
         pictures, results = self.scan(items, advance)
         # Every part describes the model, so that publishing after a break need not load it.
         about = {"about": json.dumps(self.about | {"runtime": self.engine.runtime()})}
         tables = {INPUTS: parquet(pa.Table.from_pylist(pictures, PICTURES.with_metadata(about)))}
-        for layer, records in zip(self.engine.layers, results, strict=True):
+        for layer, records in zip(self.layers, results, strict=True):
             tables[layer_table_name(layer["name"])] = layer_table(layer, records)
         return tables
 
     def scan(self, items: list[str], advance: Advance) -> tuple[list[dict[str, Any]], list[list[Record | None]]]:
         """A row of PICTURES for each item, and for each layer a record of each picture that could be read."""
         pictures: list[dict[str, Any]] = [{} for _ in items]
-        results: list[list[Record | None]] = [[None] * len(items) for _ in self.engine.layers]
+        results: list[list[Record | None]] = [[None] * len(items) for _ in self.layers]
 
         def scan_batch(start: int) -> None:
             places = range(len(items))[start : start + self.engine.batch_size]
@@ -81,16 +109,22 @@ class Scanner:
                 place: pixels for place in places if (pixels := self.read(items[place], pictures[place])) is not None
             }
             if inputs:
-                outputs = self.engine.run(np.stack(list(inputs.values())))
-                for layer, records, output in zip(self.engine.layers, results, outputs, strict=True):
-                    for place, record in zip(inputs, map(Dense, output), strict=True):
+                outputs = self.record(self.engine.run(np.stack(list(inputs.values()))))
+                for layer, records, output in zip(self.layers, results, outputs, strict=True):
+                    for place, record in zip(inputs, output, strict=True):
                         records[place] = record
                         if not record.is_finite():
                             pictures[place]["problem"] = f"{NOT_FINITE} in {layer['name']}"
             advance(len(places))
 
-        with ThreadPoolExecutor(self.threads) as pool:
-            list(pool.map(scan_batch, range(0, len(items), self.engine.batch_size)))
+        starts = range(0, len(items), self.engine.batch_size)
+        if self.settings.bases:
+            from actdb.ingest.models.products import shared_out
+
+            shared_out(scan_batch, starts)
+        else:
+            with ThreadPoolExecutor(self.threads) as pool:
+                list(pool.map(scan_batch, starts))
         return pictures, results
 
     def read(self, item: str, row: dict[str, Any]) -> np.ndarray | None:

@@ -55,12 +55,18 @@ def verify(
         try:
             require_extra("ingest", "torch")
             if kind == "scan":
-                from actdb.ingest.scan_check import recheck_scan
+                scan, noun = all_scans[each], "passage" if all_scans[each]["kind"] == "text" else "image"
+                if noun == "passage":
+                    from actdb.ingest.text.check import recheck_text
 
-                count, found = recheck_scan(
-                    path, all_scans[each], model_of_scan(all_scans[each], model, weights, download), sample
-                )
-                verdict.recomputed.append(f"{counted(count, 'image')} of the scan {each}")
+                    count, found, left_out = recheck_text(path, scan, model, sample, download)
+                else:
+                    from actdb.ingest.scan_check import recheck_scan
+
+                    its_model = model_of_scan(scan, model, weights, download)
+                    count, found, left_out = recheck_scan(path, scan, its_model, sample, download)
+                verdict.recomputed += [f"{counted(count, noun)} of the scan {each}"] * bool(count)
+                verdict.not_recomputed += left_out
             else:
                 from actdb.ingest.bigrams.run_check import recheck_run
 

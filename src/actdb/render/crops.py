@@ -82,6 +82,10 @@ def draw_tiles(connection: Connection, tiles: Sequence[Tile], style: TileStyle) 
                 if preview
                 else blank(style.size)
             )
+        if tile.heat:
+            from actdb.render.heat import heat_grid, heated  # With NumPy.
+
+            drawn = heated(drawn, cut(*heat_grid(tile), frame, style.size))
         mark(drawn, tile, frame, style, objects.get(image["image_key"], []))
         return drawn
 

@@ -7,6 +7,7 @@ from itertools import groupby
 from PIL import Image, ImageDraw
 
 from actdb.render.lettering import draw_text, shortened, text_width
+from actdb.render.shades import draw_legend
 
 INK = (20, 20, 24)
 SOFT_INK = (96, 96, 104)
@@ -25,12 +26,14 @@ class Caption:
 
 
 @dataclass(frozen=True)
-class Page:
+class Page[Cell]:
     title: str
     subtitle: str
-    cells: Sequence[tuple[Image.Image, Caption]]
+    cells: Sequence[tuple[Cell, Caption]]
+    has_legend: bool = False
+    scale: float | None = None  # The value at either end of the colours. None if each unit has its own.
 
-    def groups(self) -> list[tuple[str, list[tuple[Image.Image, Caption]]]]:
+    def groups(self) -> list[tuple[str, list[tuple[Cell, Caption]]]]:
         return [(name, list(cells)) for name, cells in groupby(self.cells, lambda cell: cell[1].group)]
 
 
@@ -47,7 +50,7 @@ def wrapped(text: str, size: int, width: float, most_lines: int, joint: str = " 
     return [shortened(line, size, width) for line in (*lines, joint.join(pieces)) if line]
 
 
-def draw_page(page: Page, columns: int, tile: int) -> Image.Image:
+def draw_page(page: Page[Image.Image], columns: int, tile: int) -> Image.Image:
     size = max(10, round(tile**0.75 / 3.5))
     line, gap, margin = round(size * 1.25), round(size * 0.7), round(size * 1.6)
     groups = page.groups()
@@ -61,7 +64,8 @@ def draw_page(page: Page, columns: int, tile: int) -> Image.Image:
         for text in wrapped(heading, letters, width, 4):
             texts.append((margin, y + letters, text, letters, ink))
             y += round(letters * 1.4)
-    y += gap
+    legend_top = y
+    y += gap + line * page.has_legend
     for name, cells in groups:
         if name:
             texts.append((margin, y + size + 2, shortened(name, size + 2, width), size + 2, INK))
@@ -85,6 +89,8 @@ def draw_page(page: Page, columns: int, tile: int) -> Image.Image:
     for picture, corner in pictures:
         sheet.paste(picture, corner)
     draw = ImageDraw.Draw(sheet)
+    if page.has_legend:
+        draw_legend(draw, margin, legend_top, page.scale, size, SOFT_INK)
     for text_item in texts:
         draw_text(draw, *text_item)
     return sheet

@@ -7,6 +7,10 @@ from typing import Any
 from actdb.errors import UserError
 from actdb.index.connection import Connection, Refusal, plain_message, records
 from actdb.index.shown_sql import call
+from actdb.messages import input_noun
+from actdb.render.excerpts import visible_token
+from actdb.render.panels import PANELS, UnitPanel
+from actdb.render.panels import Column as Described
 from actdb.render.sheet_files import templates
 from actdb.render.sheets import Sheet, SheetOptions
 
@@ -55,11 +59,27 @@ class Section:
 
 @dataclass(frozen=True)
 class Subject:
-    """The unit that a report is about. `scan` is its row in the store."""
+    """The unit that a report is about. `scan` is its row in the store, and `layer` its row in the view layers."""
 
     connection: Connection
     scan: Row
     unit: str
+    layer: Row
+
+    @property
+    def noun(self) -> str:
+        return input_noun(self.scan["kind"])
+
+    def panel(self, name: str, **arguments: Any) -> str:
+        return PANELS[name].sql(self.layer, self.unit, **arguments)
+
+    def table(self, panel: UnitPanel) -> Exhibit:
+        def column(of: Described) -> Column:
+            kinds: dict[str, Column] = {"text": words(of.name), "token": token(of.name), "unit": unit_name}
+            return kinds.get(of.shows) or (barred if of.bar else number)(of.name, of.shows)
+
+        exhibit = self.ask(panel.title, panel.about, panel.sql(self.layer, self.unit), is_half=True)
+        return exhibit.tabulate({each.heading: column(each) for each in panel.columns})
 
     def call(self, query: str, *required: Any, **named: Any) -> str:
         named.setdefault("scan", self.scan["name"])
@@ -104,6 +124,10 @@ def figure(value: float | None, pattern: str = "") -> str:
 
 def words(name: str) -> Column:
     return lambda row, _: Cell("–" if row[name] is None else str(row[name]))
+
+
+def token(name: str) -> Column:
+    return lambda row, _: Cell(visible_token(row[name]))
 
 
 def number(name: str, pattern: str = "") -> Column:

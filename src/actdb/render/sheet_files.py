@@ -16,6 +16,7 @@ JPEG: dict[str, Any] = {"format": "JPEG", "quality": 92, "subsampling": 0}
 PNG: dict[str, Any] = {"format": "PNG", "compress_level": 1}  # Higher levels take thrice the time for a tenth less.
 ENCODINGS = {".png": PNG, ".jpg": JPEG, ".jpeg": JPEG}
 HTML_SUFFIXES = (".html", ".htm")
+TEMPLATES = Path(__file__).parent / "templates"
 
 
 def check_suffix(path: Path) -> None:
@@ -50,7 +51,7 @@ def templates() -> Any:
     """The Jinja environment of render/templates, which escapes every value."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    loader = FileSystemLoader(Path(__file__).parent / "templates")
+    loader = FileSystemLoader(TEMPLATES)
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

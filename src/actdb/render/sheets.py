@@ -15,13 +15,16 @@ from actdb.messages import say
 from actdb.queries.catalog import NAME
 from actdb.render.charts import chart_for
 from actdb.render.crops import TileStyle, draw_tiles
+from actdb.render.excerpts import Excerpt, names_passages, read_excerpts
 from actdb.render.layout import Caption, Page, draw_page
 from actdb.render.table import cell_text
-from actdb.render.tiles import Row, Tile, read_tiles
+from actdb.render.text_layout import draw_text_page
+from actdb.render.tiles import Row, Tile, read_tiles, unit_in
 
 MAX_ROWS = 10_000
 MAX_PAGE_PIXELS = 200_000_000
 MAX_PAGE_SIDE = 60_000
+MOST_LINES, MOST_PIECES = 1_000, 30_000  # On a page of text.
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class SheetOptions:
     row_by: str | None = None
     per_page: int | None = None
     unique: bool = False
+    heat: bool = False
 
     def __post_init__(self) -> None:
         for name, low, high in (("columns", 1, 200), ("tile", 32, 2048), ("crop", 0.01, 4), ("per_page", 1, MAX_ROWS)):
@@ -62,26 +66,51 @@ class Sheet:
             raise UserError(f"There is no column {self.row_by} to make rows by. This query gives: {', '.join(names)}.")
         if options.pole and any(row.get("pole", options.pole) != options.pole for row in self.rows):
             raise UserError(f"These rows are not of the {options.pole} pole. Ask the query for it: pole={options.pole}")
-        self.tiles = [] if self.chart else read_tiles(connection, self.rows, options.pole, options.whole)
-        if options.unique and self.tiles:
-            self.drop_copies()
-        if options.outline and not have_objects(connection, {tile.image["image_key"] for tile in self.tiles}):
-            say("There is nothing to outline: these images have no boxes or masks. COCO or YOLO labels have them.")
-        self.per_page = options.per_page or (self.chart.rows_per_page if self.chart else self.columns * 10)
+        self.tiles: list[Tile] = []
+        self.excerpts: list[Excerpt] = []
+        if not self.chart:
+            (self.read_passages if names_passages(self.rows) else self.read_images)()
+
+        usual = self.chart.rows_per_page if self.chart else self.columns * 10
+        self.per_page = options.per_page or (usual if not self.excerpts else 12 if options.whole else 60)
         self.pages = -(-len(self.rows) // self.per_page)
         self.notes = unit_notes(connection)
         self.units = list(dict.fromkeys(map(self.unit_name, self.rows)))
         self.title = options.title if options.title is not None else self.usual_title(question, params)
         self.subtitle = self.provenance()
 
-    def drop_copies(self) -> None:
-        """A picture may still come once for each unit, pole and row of the sheet."""
-        firsts: dict[tuple[object, ...], Tile] = {}
-        for tile in self.tiles:
-            group = (str(tile.row.get(name)) for name in ("scan", "layer", "channel", "pole", self.row_by or "pole"))
-            firsts.setdefault((tile.image["sha256"], *group), tile)
-        self.tiles = list(firsts.values())
-        self.rows = [tile.row for tile in self.tiles]
+    def read_passages(self) -> None:
+        excerpts = read_excerpts(self.connection, self.rows, self.options.pole)
+        self.excerpts = self.without_copies(excerpts, [excerpt.passage for excerpt in excerpts])
+
+    def read_images(self) -> None:
+        options, tiles = self.options, read_tiles(self.connection, self.rows, self.options.pole, self.options.whole)
+        self.tiles = self.without_copies(tiles, [tile.image for tile in tiles])
+        if options.outline and not have_objects(self.connection, {tile.image["image_key"] for tile in self.tiles}):
+            say("There is nothing to outline: these images have no boxes or masks. COCO or YOLO labels have them.")
+        if options.heat:
+            from actdb.render.heat import with_maps  # With NumPy.
+
+            self.tiles = with_maps(self.connection, self.tiles)
+
+    def without_copies[Cell: (Tile, Excerpt)](self, cells: list[Cell], inputs: list[Row]) -> list[Cell]:
+        """If that was asked for. An input may still come once for each unit, pole and row of the sheet."""
+        firsts: dict[object, Cell] = {}
+        for place, (cell, source) in enumerate(zip(cells, inputs, strict=True)):
+            group = (str(cell.row.get(name)) for name in ("scan", "layer", "channel", "pole", self.row_by or "pole"))
+            firsts.setdefault((source["sha256"], *group) if self.options.unique else place, cell)
+        self.rows = [cell.row for cell in firsts.values()]
+        return list(firsts.values())
+
+    @property
+    def cells(self) -> Sequence[Tile | Excerpt]:
+        return self.tiles or self.excerpts
+
+    @property
+    def scale(self) -> float | None:
+        """The value at either end of the colours, if all share one."""
+        scales = {tile.heat["scale"] for tile in self.tiles if tile.heat} | {each.scale for each in self.excerpts}
+        return scales.pop() if len(scales) == 1 else None
 
     def unit_name(self, row: Row) -> str:
         if "layer" not in row or "channel" not in row:
@@ -104,11 +133,13 @@ class Sheet:
 
     def provenance(self) -> str:
         models = scan_models(self.connection)
-        scans = dict.fromkeys([tile.scan for tile in self.tiles] or (str(row.get("scan")) for row in self.rows))
+        scans = dict.fromkeys([cell.scan for cell in self.cells] or (str(row.get("scan")) for row in self.rows))
         parts = [f"run {run}" for run in dict.fromkeys(str(row["run"]) for row in self.rows if "run" in row)]
         for scan in (models[name] for name in scans if name in models):
             warning = ", weights are not inception5h" if scan["is_inception5h"] is False else ""
             parts.append(f"scan {scan['name']} ({scan['model']}{warning})")
+        if any(unit_in(each.row) and not each.has_map for each in self.excerpts):
+            parts.insert(0, "only peaks are shaded, as the other tokens' values were not kept")
         if self.is_one_tie:
             parts.insert(0, "all values are equal, so the order means nothing")
         return " · ".join(parts)
@@ -116,19 +147,24 @@ class Sheet:
     @property
     def is_one_tie(self) -> bool:
         """As for a unit whose value never varies."""
-        values = [tile.value for tile in self.tiles]
+        values = [cell.value for cell in self.cells]
         is_ranking = len(values) > 1 and "rank" in self.rows[0] and isinstance(values[0], float)
         return is_ranking and all(value == values[0] for value in values)
 
-    def caption(self, place: int, tile: Tile) -> Caption:
-        categories, value = tile.image["categories"], tile.value
+    def caption(self, place: int, cell: Tile | Excerpt) -> Caption:
+        if isinstance(cell, Excerpt):
+            name, labels = cell.passage["document"], cell.source
+        else:
+            name, categories = cell.image["file_name"], cell.image["categories"]
+            labels = name if categories is None else ", ".join(categories) or "(no objects)"
+            labels = f"no map, {labels}" if self.options.heat and not cell.heat else labels
         return Caption(
-            rank=f"#{tile.row.get('rank', place + 1)}",
-            value="" if value is None else short_number(value),
-            unit=self.unit_name(tile.row) if len(self.units) > 1 else "",
-            labels=tile.image["file_name"] if categories is None else ", ".join(categories) or "(no objects)",
-            file_name=tile.image["file_name"],
-            group=f"{self.row_by} {cell_text(tile.row[self.row_by])}" if self.row_by else "",
+            rank=f"#{cell.row.get('rank', place + 1)}",
+            value="" if cell.value is None else short_number(cell.value),
+            unit=self.unit_name(cell.row) if len(self.units) > 1 else "",
+            labels=labels,
+            file_name=name,
+            group=f"{self.row_by} {cell_text(cell.row[self.row_by])}" if self.row_by else "",
         )
 
     def span(self, number: int) -> range:
@@ -139,17 +175,24 @@ class Sheet:
     def subtitle_of(self, number: int) -> str:
         return " · ".join(filter(None, (self.subtitle, f"page {number} of {self.pages}" if self.pages > 1 else "")))
 
-    def page(self, number: int) -> Page:
-        """A page of crops, before it is laid out. The first is 1."""
+    def page(self, number: int) -> Page[Any]:
+        """A page of crops or excerpts, before it is laid out. The first is 1."""
         span = self.span(number)
-        pictures = draw_tiles(self.connection, [self.tiles[place] for place in span], self.style)
-        captions = [self.caption(place, self.tiles[place]) for place in span]
-        return Page(self.title, self.subtitle_of(number), list(zip(pictures, captions, strict=True)))
+        cells = [self.cells[place] for place in span]
+        drawn = draw_tiles(self.connection, [self.tiles[place] for place in span], self.style) if self.tiles else cells
+        captioned = list(zip(drawn, map(self.caption, span, cells, strict=True), strict=True))
+        has_legend = bool(self.excerpts) or any(tile.heat for tile in self.tiles)
+        return Page(self.title, self.subtitle_of(number), captioned, has_legend, self.scale)
 
     def picture(self, number: int) -> Image.Image:
         span = self.span(number)
         if self.chart:
             return self.chart.draw([self.rows[place] for place in span], self.title, self.subtitle_of(number))
+        if self.excerpts:
+            pieces = sum(len(self.excerpts[place].pieces) for place in span)
+            if len(span) > MOST_LINES or (self.options.whole and pieces > MOST_PIECES):
+                raise UserError("A page would be too large to hold. Use a smaller --per-page, or write .html.")
+            return draw_text_page(self.page(number), self.options.whole)
         pitch = self.style.size * 1.3
         longest_side = pitch * max(min(self.columns, len(span)), len(span) / self.columns)
         if len(span) * pitch**2 > MAX_PAGE_PIXELS or longest_side > MAX_PAGE_SIDE:
@@ -165,7 +208,7 @@ def fetch_rows(connection: Connection, question: str, params: Mapping[str, Any])
         raise UserError(f"The query gives more than the {MAX_ROWS:,} rows that a sheet can show. Add a LIMIT, or k.")
     if not rows:
         raise UserError(
-            "The query gives no rows, so there is nothing to draw. A unit has no peak in an image where it is silent, "
+            "The query gives no rows, so there is nothing to draw. A unit has no peak in an input where it is silent, "
             "and none at the min pole if it sinks to a floor, as after a ReLU."
         )
     return names, [dict(zip(names, row, strict=True)) for row in rows]

@@ -23,6 +23,7 @@ class Tile:
     peak: tuple[float, float] | None
     window: tuple[float, float, float, float]
     value: Any
+    heat: Row | None = None  # Its layer's row, with the `map` and its `scale`.
 
 
 def read_tiles(connection: Connection, rows: Sequence[Row], pole: str | None = None, whole: bool = False) -> list[Tile]:
@@ -59,6 +60,12 @@ def read_tiles(connection: Connection, rows: Sequence[Row], pole: str | None = N
     return tiles
 
 
+def unit_in(row: Row) -> tuple[str, int] | None:
+    """The layer and channel that a row names, if it does."""
+    is_named = isinstance(row.get("layer"), str) and type(row.get("channel")) is int and abs(row["channel"]) < 2**31
+    return (row["layer"], row["channel"]) if is_named else None
+
+
 def whole_number(row: Row, column: str) -> int:
     try:
         number = int(row[column])
@@ -73,7 +80,9 @@ def image_keys(connection: Connection, rows: Sequence[Row]) -> list[int]:
     if "image_key" in rows[0]:
         return [whole_number(row, "image_key") for row in rows]
     if "file_name" not in rows[0]:
-        raise UserError(f"A sheet needs an image_key or file_name column. This query gives: {', '.join(rows[0])}.")
+        raise UserError(
+            f"A sheet needs an image_key or file_name column, or a passage_key. This query gives: {', '.join(rows[0])}."
+        )
     found: dict[tuple[str | None, str], set[int]] = defaultdict(set)
     for scan, file_name, key in places.keys_of_files(connection, {str(row["file_name"]) for row in rows}):
         found[None, file_name].add(key)

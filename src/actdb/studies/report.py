@@ -11,6 +11,7 @@ from actdb.index.connection import Connection, index_path, records
 from actdb.index.reading import reading
 from actdb.index.resolver import find_scan
 from actdb.messages import byte_size, say
+from actdb.render.panels import is_text
 from actdb.render.report_exhibits import Subject, figure
 from actdb.render.sheet_files import HTML_SUFFIXES, templates
 from actdb.studies import report_sections as sections
@@ -51,19 +52,22 @@ def report_page(
 ) -> tuple[str, list[str]]:
     """The page, and what to tell the user about it."""
     summary = records(connection, "FROM unit_summary(?, scan := ?::VARCHAR)", [unit, scan])[0]
-    subject = Subject(connection, find_scan(connection, summary["scan"]), f"{summary['layer']}:{summary['channel']}")
+    [layer] = records(connection, "FROM layers WHERE scan = ? AND layer = ?", [summary["scan"], summary["layer"]])
+    subject = Subject(connection, find_scan(connection, layer["scan"]), f"{layer['layer']}:{summary['channel']}", layer)
     chosen = sections.choose_groups(subject, groups)
     beside_published, verdict = comparison(subject, published)
     parts = [
         sections.poles(subject),
+        *sections.tables(subject),
         sections.labels(subject, chosen),
         sections.the_rest(subject, chosen, summary),
-        sections.weights(subject),
-        sections.probes(subject),
-        sections.whole_range(subject, chosen),
-        sections.attributions(subject, chosen),
-        beside_published,
     ]
+    whole_range = sections.whole_range(subject, chosen)
+    if is_text(layer) or layer["basis"] != "channels":
+        parts.append(whole_range)
+    else:
+        parts += [sections.weights(subject), sections.probes(subject), whole_range]
+        parts += [sections.attributions(subject, chosen), beside_published]
     [dataset] = records(connection, "FROM datasets WHERE dataset = ?", [subject.scan["dataset"]])
     page = templates().get_template("report.html")
     text = page.render(
@@ -76,5 +80,7 @@ def report_page(
         naming_index=lambda text: naming_index(text, (advised.get() or default_index()).name),  # A report travels.
         version=VERSION,
     )
-    left_out = [f'"{part.title}" is empty. {part.missing}' for part in parts[:-1] if part.missing]
-    return text, left_out + [verdict] * (subject.scan["is_inception5h"] is not None)
+    left_out = [
+        f'"{part.title}" is empty. {part.missing}' for part in parts if part.missing and part is not beside_published
+    ]
+    return text, left_out + [verdict] * (subject.scan["is_inception5h"] is not None and parts[-1] is beside_published)

@@ -8,6 +8,7 @@ from actdb.advice import command
 from actdb.errors import UserError
 from actdb.index.connection import records
 from actdb.index.scans import scans
+from actdb.render.panels import is_text, table_panels
 from actdb.render.report_exhibits import (
     Exhibit,
     Row,
@@ -64,11 +65,13 @@ def choose_groups(subject: Subject, given: Sequence[str]) -> Groups:
 
 def poles(subject: Subject) -> Section:
     text = "Each image gives the unit's highest and lowest value over the grid. A crop is centred on that place."
-    if subject.scan["is_inception5h"] is not None:
+    if is_text(subject.layer):
+        text = "Each passage gives the unit's highest and lowest value over its tokens. The lines meet at that token."
+    elif subject.scan["is_inception5h"] is not None and subject.layer["basis"] == "channels":
         text += " Values are taken before the ReLU, which would hide the negative pole."
     exhibits = [
-        subject.draw(title, "", subject.call("top_images", k=40, pole=pole))
-        for title, pole in (("Highest values", "max"), ("Lowest values", "min"))
+        subject.draw(title, "", subject.panel(name, k=40), heat=subject.layer["is_sparse"])
+        for title, name in (("Highest values", "highest"), ("Lowest values", "lowest"))
     ]
     for exhibit in exhibits:
         if not exhibit.rows:
@@ -76,19 +79,25 @@ def poles(subject: Subject) -> Section:
     return Section("poles", "The two poles", text, exhibits)
 
 
+def tables(subject: Subject) -> list[Section]:
+    exhibits = [subject.table(panel) for panel in table_panels(subject.layer).values()]
+    title = "Tokens and neighbours" if is_text(subject.layer) else "Neighbours"
+    return [Section("tables", title, "", exhibits)] if exhibits else []
+
+
 def labels(subject: Subject, groups: Groups) -> Section:
-    title = "What the top images hold"
+    title = f"What the top {subject.noun}s hold"
     if not groups.members:
-        reason = "No category is in some of these images and known to be absent from others."
+        reason = f"No category is in some of these {subject.noun}s and known to be absent from others."
         if not groups.has_labels:
             labelling = command("ingest", "labels", "PATH", "--dataset", subject.scan["dataset"])
-            reason = f"These images have no labels. Add them with {labelling}."
+            reason = f"These {subject.noun}s have no labels. Add them with {labelling}."
         return Section("labels", title, "", missing=reason)
     shares = subject.ask(
         "Label shares",
-        "The share of the top images that hold each group, among those checked for it. Groups may overlap. The last "
-        "row is what chance gives.",
-        subject.call("label_shares", list(groups.members)),
+        f"The share of the top {subject.noun}s that hold each group, among those checked for it. Groups may overlap. "
+        "The last row is what chance gives.",
+        subject.panel("shares", groups=list(groups.members)),
     )
     table = [
         {"among": f"top {size}"} | {f"of {row['label']}": row["share"] for row in shares.rows if row["k"] == k}
@@ -99,19 +108,27 @@ def labels(subject: Subject, groups: Groups) -> Section:
     shares.tabulate({"": words("among")} | columns, table)
 
     preferred = [
-        subject.ask(heading, text, subject.call("unit_categories", k=8, pole=pole), is_half=True).tabulate(
-            {"category": words("category"), "AUROC": barred("auroc", ".3f", 1), "images": number("images_with")}
+        subject.ask(heading, text, subject.panel("preferred", pole=pole), is_half=True).tabulate(
+            {
+                "category": words("category"),
+                "AUROC": barred("auroc", ".3f", 1),
+                f"{subject.noun}s": number("images_with"),
+            }
         )
         for heading, pole, text in (
-            ("Categories that raise it", "max", "An AUROC of 0.5 is no preference. A category needs 10 images."),
-            ("Categories that lower it", "min", "The same for each image's lowest value."),
+            (
+                "Categories that raise it",
+                "max",
+                f"An AUROC of 0.5 is no preference. A category needs 10 {subject.noun}s.",
+            ),
+            ("Categories that lower it", "min", f"The same for each {subject.noun}'s lowest value."),
         )
     ]
     under = subject.ask(
         "What is under the peak",
-        "An object in the picture need not be what the unit fired on. Of up to 200 top peaks in which a category's "
+        "A category that is present need not be what the unit fired on. Of up to 200 top peaks in which a category's "
         "place is known, the share that lie on it, beside the share that its area alone would give.",
-        subject.call("categories_under_peak") + " LIMIT 6",
+        subject.panel("under") + " LIMIT 6",
     ).tabulate(
         {
             "category": words("category"),
@@ -127,40 +144,39 @@ def labels(subject: Subject, groups: Groups) -> Section:
 def the_rest(subject: Subject, groups: Groups, summary: Row) -> Section:
     title = "Without those groups"
     if not groups.members:
-        return Section("rest", title, "", missing="This needs labels that tell the images apart, as above.")
-    sheet = subject.draw(
-        "Highest values of the rest", "", subject.call("top_images", k=40, excluding=groups.categories)
-    )
+        return Section("rest", title, "", missing=f"This needs labels that tell the {subject.noun}s apart, as above.")
+    sheet = subject.draw("Highest values of the rest", "", subject.panel("highest", k=40, excluding=groups.categories))
     if sheet.rows:
         best = sheet.rows[0]["value"]
         sheet.text = (
-            f"The best reaches {figure(best)}. Among all images, the 99th percentile is "
+            f"The best reaches {figure(best)}. Among all {subject.noun}s, the 99th percentile is "
             f"{figure(summary['p99_max'])} and the top {figure(summary['top'])}."
         )
     common = subject.ask(
-        "Commonest labels in the top 60 of the rest", "", subject.call("common_labels", excluding=groups.categories)
+        "Commonest labels in the top 60 of the rest", "", subject.panel("common", excluding=groups.categories)
     ).tabulate(
         {
             "category": words("category"),
-            "images": number("images"),
+            f"{subject.noun}s": number("images"),
             "share": barred("share", ".1%", beside="base_rate"),
             "in all the rest": barred("base_rate", ".1%", beside="share"),
         }
     )
-    text = (
-        f"Images known to hold none of: {', '.join(groups.categories)}. A detector of only those would be quiet here."
-    )
+    text = f"{subject.noun.capitalize()}s known to hold none of: {', '.join(groups.categories)}."
     return Section("rest", title, text, [sheet, common])
 
 
 def whole_range(subject: Subject, groups: Groups) -> Section:
-    histogram = subject.call("value_histogram", groups=list(groups.members))
-    samples = subject.call("quantile_samples", quantiles=[0.99, 0.9, 0.5, 0.1], k=8)
+    histogram = subject.panel("histogram", groups=list(groups.members))
+    samples = subject.panel("quantiles", quantiles=[0.99, 0.9, 0.5, 0.1], k=8)
     return Section(
         "range",
         "The whole range",
-        "A unit's top images are only its far tail. These show the rest.",
-        [subject.draw("Each image's highest value", "", histogram), subject.draw("Samples by quantile", "", samples)],
+        f"A unit's top {subject.noun}s are only its far tail. These show the rest.",
+        [
+            subject.draw(f"Each {subject.noun}'s highest value", "", histogram),
+            subject.draw("Samples by quantile", "", samples),
+        ],
     )
 
 
@@ -170,7 +186,7 @@ def weights(subject: Subject) -> Section:
         return Section("weights", title, "", missing=ONLY_INCEPTION.format("connections"))
     columns = {"rank": rank(), "unit": unit_name, "weight": barred("weight", "+.3f")}
     inputs = [
-        subject.ask(heading, "", subject.call("unit_inputs", k=8, sign=sign), is_half=True).tabulate(columns)
+        subject.ask(heading, "", subject.panel("inputs", sign=sign), is_half=True).tabulate(columns)
         for heading, sign in (("Strongest inputs", "positive"), ("Most negative inputs", "negative"))
     ]
     if not inputs[0].rows:
@@ -184,12 +200,12 @@ def weights(subject: Subject) -> Section:
             "ReLU lies between. Each weight here is the sum of a kernel."
         )
         paths = [bottleneck_paths(subject)]
-    readers = subject.ask("Strongest readers", "", subject.call("unit_readers", k=6))
+    readers = subject.ask("Strongest readers", "", subject.panel("readers", k=6))
     by_branch = []
     for branch, row in {row["branch"]: row for row in readers.rows}.items():
         heading = f"Strongest readers: {branch or row['layer']}"
         about = f"They read the unit{by_way_of(row) or ' directly'}."
-        by_branch.append(subject.ask(heading, about, subject.call("unit_readers", k=6, branch=branch), is_half=True))
+        by_branch.append(subject.ask(heading, about, subject.panel("readers", k=6, branch=branch), is_half=True))
     readers.missing = "No convolution reads this layer."
     readers_shown = [exhibit.tabulate(columns) for exhibit in by_branch] or [readers]
     return Section("weights", title, text, [*inputs, *paths, *readers_shown])

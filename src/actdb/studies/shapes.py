@@ -14,10 +14,11 @@ from PIL import Image, ImageDraw
 
 from actdb.errors import UserError
 from actdb.files import cache_folder, file_sha256, fingerprint, replacing
+from actdb.index.bases import own_layers
 from actdb.index.connection import index_path
 from actdb.index.reading import reading
 from actdb.index.resolver import find_scan
-from actdb.index.scans import scans, stored_scan
+from actdb.index.scans import scans
 from actdb.ingest.images import ScanSummary, ingest_images
 from actdb.ingest.known_models import model_of_scan
 
@@ -49,7 +50,9 @@ def ingest_shapes(
     path = index_path(db)
     with reading(path) as connection:
         chosen, all_scans = find_scan(connection, scan), scans(connection)
-        layers = list(stored_scan(connection, chosen["scan_id"]).layers)
+        if chosen["kind"] == "text":
+            raise UserError(f"The scan {chosen['name']} is of text, and shapes are pictures. Name another with --scan.")
+        layers = own_layers(connection, chosen)
     found = model_of_scan(chosen, model, weights, download)
     dataset = dataset or ("shapes" if rotations == 1 else f"shapes-{rotations}-angles")
     pictures, labels = shape_files(rotations)

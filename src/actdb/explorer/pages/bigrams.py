@@ -117,7 +117,10 @@ def breakdown(connection: Connection, args: Args, run: str, neuron: int) -> Cont
         neurons=call("bigram_neurons", first, second, **chosen, run=run) if is_pair else None,
         completions=call("bigram_completions", first, **chosen, **common) if is_pair else None,
         predecessors=call("bigram_predecessors", second, **chosen, **common),
+        text_scans=f"SELECT s.scan FROM scans s JOIN runs r USING (weights_sha256) WHERE r.run = {as_sql(run)}\n"
+        "AND list_contains(s.layers, 'mlp0') ORDER BY s.is_default DESC, s.images DESC, s.scan LIMIT 1",
     )
+    shared["text_scan"] = next((row["scan"] for row in panels.pop("text_scans").rows), None)
     panels |= {"pair" if is_pair else "completions": lead}
     return shared | panels | {"first": first, "second": second, "scale": scale(*panels.values())}
 

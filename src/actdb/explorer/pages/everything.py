@@ -1,6 +1,6 @@
 """The pages by name, which is also their address and their template. The SQL page has routes of its own."""
 
-from actdb.explorer.pages import bigrams, find, home, image, layer, sql, unit  # noqa: F401  Workers load sql early too.
+from actdb.explorer.pages import bigrams, find, home, image, layer, passage, sql, unit  # noqa: F401  Workers load sql too.
 
 PAGES = {
     "home": home.page,
@@ -8,5 +8,6 @@ PAGES = {
     "layer": layer.page,
     "unit": unit.page,
     "image": image.page,
+    "passage": passage.page,
     "bigrams": bigrams.page,
 }

@@ -12,7 +12,7 @@ from actdb.index.resolver import scanned_layers, unit_parts
 from actdb.index.shown_sql import as_sql, call
 
 MOST = 30
-LINK = re.compile(r"http://(?:127\.0\.0\.1|localhost)(?::\d+)?/(layer|unit|image|bigrams|sql)\?.*", re.DOTALL)
+LINK = re.compile(r"http://(?:127\.0\.0\.1|localhost)(?::\d+)?/(layer|unit|image|passage|bigrams|sql)\?.*", re.DOTALL)
 
 
 def page(connection: Connection, args: Args) -> Context:
@@ -30,6 +30,9 @@ def page(connection: Connection, args: Args) -> Context:
         categories="SELECT dataset, category, images FROM categories WHERE images > 0 ORDER BY images DESC, category",
         files=f"FROM images WHERE is_current AND contains(lower(nfc_normalize(file_name)), {wanted})\n"
         f"ORDER BY file_name LIMIT {MOST}",
+        documents=f"SELECT document, min(passage_key) AS passage_key, count(DISTINCT passage_key) AS passages\n"
+        f"FROM passages WHERE contains(lower(nfc_normalize(document)), {wanted}) GROUP BY document_key, document\n"
+        f"ORDER BY document LIMIT {MOST}",
         notes=f"{call('search_notes', text)} LIMIT {MOST}",
     )
     layers, runs = found["layers"].rows, found["runs"].rows
@@ -51,7 +54,7 @@ def page(connection: Connection, args: Args) -> Context:
     found["categories"] = Panel(found["categories"].sql, [row for row in categories if row["layers"]])
     found |= fetch_all(connection, phrases=call("phrase_tokens", typed.rstrip(), **runs[0]) if runs else None)
 
-    kinds = {kind for kind in ("categories", "files", "notes", "phrases") if found[kind].rows}
+    kinds = {kind for kind in ("categories", "files", "documents", "notes", "phrases") if found[kind].rows}
     if exact and "categories" in kinds and "notes" not in kinds and len(exact) == len(exact[0]["layers"]) == 1:
         [layer] = exact[0]["layers"]
         return {
@@ -64,6 +67,8 @@ def page(connection: Connection, args: Args) -> Context:
         return {"redirect": ("bigrams", {"phrase": typed, **runs[0]})}
     if kinds == {"files"} and len(found["files"].rows) == 1:
         return {"redirect": ("image", {"key": found["files"].rows[0]["image_key"]})}
+    if kinds == {"documents"} and len(found["documents"].rows) == 1:
+        return {"redirect": ("passage", {"key": found["documents"].rows[0]["passage_key"]})}
     return found | {
         "text": text,
         "kinds": kinds,

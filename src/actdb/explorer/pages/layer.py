@@ -16,6 +16,7 @@ SORTS = {
     "mixed": ("Mixed selectivity", "mixed_selectivity"),
     "top": ("Highest value", "top"),
     "quiet": ("Fires least", "firing_share"),
+    "density": ("Density", "density"),
     "border": ("Peaks on the border", "border_share"),
     "duplicate": ("Most like another", "closest_correlation"),
 }
@@ -44,7 +45,7 @@ def page(connection: Connection, args: Args) -> Context:
     panels = fetch_all(connection, units=listing(layer, settings), categories=categories_of(layer["dataset"]))
     rows = panels["units"].rows
     crops = add_crops(connection, rows, layer["scan"], [layer["layer"]], size=112, pole=settings["pole"])
-    sorts = [(name, label) for name, (label, _) in SORTS.items()]
+    sorts = [(name, label) for name, (label, _) in SORTS.items() if name != "density" or layer["is_sparse"]]
     pages = -(-rows[0]["total"] // CARDS) if rows else 0
     return panels | settings | {"layers": layers, "layer": layer, "crops": crops, "sorts": sorts, "pages": pages}
 

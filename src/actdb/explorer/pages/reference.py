@@ -21,7 +21,9 @@ GROUP BY v.view_name ORDER BY v.view_name
 
 
 def reference(connection: Connection, args: Args) -> Context:
-    first = records(connection, "SELECT scan, layers[1] AS layer FROM scans ORDER BY is_default DESC, is_probe LIMIT 1")
+    first = records(
+        connection, "SELECT scan, layers[1] AS layer, kind FROM scans ORDER BY is_default DESC, is_probe LIMIT 1"
+    )
     runs = records(connection, "SELECT run FROM runs WHERE expected_pairs > 0 ORDER BY is_default DESC LIMIT 1")
     layer = first[0]["layer"] if first else "LAYER"
     views = records(connection, VIEWS)
@@ -29,24 +31,27 @@ def reference(connection: Connection, args: Args) -> Context:
         view["start"] = f"FROM {view['name'] if NAME.fullmatch(view['name']) else identifier(view['name'])} LIMIT 100"
     examples = [("What the index holds", "FROM scans" if first else "FROM runs")]
     if first:
-        examples += image_examples(first[0]["scan"], layer)
+        examples += unit_examples(first[0]["scan"], layer, first[0]["kind"])
     if runs:
         examples.append(("Names that the model knows", call("known_names", k=50, **runs[0])))
     queries = [(query, starter(query, layer)) for query in stored_queries(connection)]
     return {"views": views, "queries": queries, "examples": examples}
 
 
-def image_examples(scan: str, layer: str) -> list[tuple[str, str]]:
+def unit_examples(scan: str, layer: str, kind: str) -> list[tuple[str, str]]:
+    noun, view, name = (
+        ("passages", "text_activations", "document") if kind == "text" else ("images", "activations", "file_name")
+    )
     return [
-        ("A unit's top images", call("top_images", f"{layer}:0", k=40, scan=scan)),
+        (f"A unit's top {noun}", call(f"top_{noun}", f"{layer}:0", k=40, scan=scan)),
         (
             "The layer's most selective units",
             f"{call('describe_units', layer, scan=scan)}\nORDER BY selectivity DESC LIMIT 20",
         ),
         (
-            "Images that drive a unit far both ways",
-            f"FROM activations\nWHERE scan = {as_sql(scan)} AND layer = {as_sql(layer)} AND channel = 0\n"
-            "ORDER BY least(max_value, -min_value) DESC, file_name LIMIT 24",
+            f"{noun.capitalize()} that drive a unit far both ways",
+            f"FROM {view}\nWHERE scan = {as_sql(scan)} AND layer = {as_sql(layer)} AND channel = 0\n"
+            f"ORDER BY least(max_value, -min_value) DESC, {name} LIMIT 24",
         ),
     ]
 

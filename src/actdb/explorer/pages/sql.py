@@ -2,7 +2,7 @@
 
 import io
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from actdb.errors import UserError
@@ -12,11 +12,12 @@ from actdb.index.questions import Result
 from actdb.index.sandbox import ask_to_read, whole_result
 from actdb.render.charts import chart_for
 from actdb.render.crops import TileStyle
+from actdb.render.excerpts import names_passages, read_excerpts
 from actdb.render.formats import write_csv, write_json
 from actdb.render.sheet_files import PNG, data_uri
 from actdb.render.sheets import Sheet, SheetOptions, short_number
 from actdb.render.table import cell_text
-from actdb.render.tiles import Row, peak_prefix, read_tiles
+from actdb.render.tiles import Row, peak_prefix, read_tiles, unit_in
 
 MAX_TILES = 200
 MAX_CELLS = 50_000
@@ -49,11 +50,18 @@ def answer(connection: Connection, args: Args, max_rows: int) -> Answer:
     columns = [name.lower() for name in names]
     rows = [dict(zip(columns, row, strict=True)) for row in values]
     peaks = [pair <= set(columns) for pair in PEAK_COLUMNS]
+    has_text = names_passages(rows)
     names_images = bool(rows) and not {"image_key", "file_name"}.isdisjoint(columns)
     chart = chart_for(columns) if rows else None
-    fits = {"table": True, "sheet": names_images and any(peaks), "whole": names_images, "chart": chart}
+    fits = {
+        "table": True,
+        "sheet": (names_images and any(peaks)) or has_text,
+        "whole": names_images or has_text,
+        "chart": chart,
+    }
     views = [view for view, is_fit in fits.items() if is_fit]
-    view = args["view"] if args.get("view") in views else "sheet" if "sheet" in views else "table"
+    is_ranking = "sheet" in views and (not has_text or not {"peak_start", "position"}.isdisjoint(columns))
+    view = args["view"] if args.get("view") in views else "sheet" if is_ranking else "table"
     shown = Answer(names, len(rows), is_cut, time.perf_counter() - started, views, view, has_both_poles(columns))
     try:
         if view == "table":
@@ -61,6 +69,8 @@ def answer(connection: Connection, args: Args, max_rows: int) -> Answer:
         elif chart and view == "chart":
             shown.drawn = min(len(rows), chart.rows_per_page)
             shown.chart = data_uri(chart.draw(rows[: shown.drawn], "", ""), lossless=True)
+        elif has_text:
+            fill_excerpts(shown, connection, rows[:MAX_TILES], pole_of(args, columns))
         else:
             fill_sheet(shown, connection, rows[:MAX_TILES], pole_of(args, columns))
     except UserError as error:
@@ -87,7 +97,10 @@ def located(error: UserError) -> str:
 
 
 def has_both_poles(columns: list[str]) -> bool:
-    return [pair <= set(columns) for pair in PEAK_COLUMNS] == [False, False, True, True]
+    return [pair <= set(columns) for pair in PEAK_COLUMNS] == [False, False, True, True] or {
+        "max_position",
+        "min_position",
+    } <= set(columns)
 
 
 def pole_of(args: Args, columns: list[str]) -> str | None:
@@ -101,8 +114,8 @@ def short_text(value: Any) -> str:
 
 
 def unit_of(row: Row) -> str | None:
-    is_named = isinstance(row.get("layer"), str) and type(row.get("channel")) is int
-    return f"{row['layer'][:MAX_CELL_LETTERS]}:{row['channel']}" if is_named else None
+    unit = unit_in(row)
+    return unit and f"{unit[0][:MAX_CELL_LETTERS]}:{unit[1]}"
 
 
 def fill_table(shown: Answer, columns: list[str], values: list[tuple[Any, ...]], rows: list[Row]) -> None:
@@ -115,14 +128,24 @@ def fill_table(shown: Answer, columns: list[str], values: list[tuple[Any, ...]],
             cell: Row = {"text": short_text(value), "kind": kind}
             if name == "channel" and (unit := unit_of(row)):
                 cell["link"] = "unit", {"unit": unit, "scan": scan}
-            elif name == "image_key" and type(value) is int:
-                cell["link"] = "image", {"key": value, "scan": scan, "unit": unit_of(row)}
+            elif name in ("image_key", "passage_key") and type(value) is int:
+                cell["link"] = name.removesuffix("_key"), {"key": value, "scan": scan, "unit": unit_of(row)}
             cells.append(cell)
             letters += len(cell["text"])
         shown.table.append(cells)
         if letters > MAX_TABLE_LETTERS and len(shown.table) < shown.count:
             shown.count, shown.is_cut = len(shown.table), True
             return
+
+
+def fill_excerpts(shown: Answer, connection: Connection, rows: list[Row], pole: str | None) -> None:
+    shown.drawn = len(rows)
+    for excerpt in read_excerpts(connection, rows, pole):
+        shown.tiles.append(
+            {"excerpt": replace(excerpt, row={}, value=None), "scan": excerpt.scan, "unit": unit_of(excerpt.row)}
+            | {"caption": "" if excerpt.value is None else short_number(excerpt.value)[:20]}
+            | {"pole": "min" if "min" in (excerpt.row.get("pole"), pole) else "max"}
+        )
 
 
 def fill_sheet(shown: Answer, connection: Connection, rows: list[Row], pole: str | None) -> None:

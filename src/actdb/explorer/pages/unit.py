@@ -11,6 +11,7 @@ from actdb.index.connection import Connection, cursor
 from actdb.index.resolver import find_model_unit
 from actdb.index.shown_sql import as_sql, call
 from actdb.render.crops import TileStyle
+from actdb.render.panels import PANELS, is_text, table_panels
 from actdb.render.tiles import Row
 
 MOST_TILES = 200
@@ -20,6 +21,7 @@ GROUPS = 3
 BINS = 40
 QUANTILES = [1, 0.99, 0.95, 0.75, 0.5, 0.25, 0]
 STYLES = {"crops": TileStyle(128), "outlines": TileStyle(128, outline=True), "whole": TileStyle(224, whole=True)}
+STYLES["heat"] = TileStyle(224, whole=True, boxes=False)
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,10 @@ class Settings:
     pole: str
     sign: str
 
-    def call(self, query: str, *values: object, **named: object) -> str:
-        return call(query, self.unit, *values, **named, scan=self.scan)
-
-    def filtered(self, query: str, **named: object) -> str:
-        return self.call(query, **named, containing=self.containing, excluding=self.excluding)
+    def sql(self, panel: str, layer: Row, **arguments: object) -> str:
+        return PANELS[panel].sql(
+            layer, self.unit, {name: value for name, value in vars(self).items() if name != "k"}, **arguments
+        )
 
 
 def read_settings(args: Args) -> Settings:
@@ -60,7 +61,7 @@ def read_settings(args: Args) -> Settings:
 
 def page(connection: Connection, args: Args) -> Context:
     asked = read_settings(args)
-    found = fetch_all(connection, summary=asked.call("unit_summary"), layers=LAYERS)
+    found = fetch_all(connection, summary=call("unit_summary", asked.unit, scan=asked.scan), layers=LAYERS)
     layers = found["layers"].required()
     if not layers:
         return {"template": "no_scans.html"}
@@ -75,9 +76,10 @@ def page(connection: Connection, args: Args) -> Context:
             return part(own)
 
     parts = [
-        lambda own: neighbours(own, asked, layers, is_scanned=True),
-        lambda own: pictures(own, asked),
-        lambda own: labels(own, asked, layer["dataset"]),
+        lambda own: neighbours(own, asked, layers, layer),
+        lambda own: pictures(own, asked, layer),
+        lambda own: labels(own, asked, layer),
+        lambda own: tables(own, asked, layer),
     ]
     context: Context = found | vars(asked) | {"layer": layer, "most_tiles": MOST_TILES}
     with ThreadPoolExecutor(len(parts)) as pool:  # One part draws while another waits for its queries.
@@ -86,48 +88,54 @@ def page(connection: Connection, args: Args) -> Context:
     return context
 
 
-def pictures(connection: Connection, asked: Settings) -> Context:
-    ranking = "top_peaks" if asked.peak_on or asked.peak_off else "top_images"
-    common = {"k": asked.k, "peak_on": asked.peak_on, "peak_off": asked.peak_off}
+def pictures(connection: Connection, asked: Settings, layer: Row) -> Context:
     panels = fetch_all(
         connection,
-        highest=asked.filtered(ranking, **common),
-        lowest=asked.filtered(ranking, **common, pole="min"),
-        quantiles=asked.filtered("quantile_samples", quantiles=QUANTILES, k=7, pole=asked.pole),
+        highest=asked.sql("highest", layer, k=asked.k),
+        lowest=asked.sql("lowest", layer, k=asked.k),
+        quantiles=asked.sql("quantiles", layer, quantiles=QUANTILES, k=3 if is_text(layer) else 7),
     )
-    problem = add_pictures(connection, panels["highest"].rows + panels["lowest"].rows, STYLES[asked.view])
+    poles = panels["highest"].rows + panels["lowest"].rows
+    problem = add_pictures(connection, poles, STYLES[asked.view], heat=asked.view == "heat")
     add_pictures(connection, panels["quantiles"].rows, TileStyle(88))
     return panels | {"problem": problem}
 
 
-def labels(connection: Connection, asked: Settings, dataset: str) -> Context:
-    categories = fetch(connection, categories_of(dataset))
+def tables(connection: Connection, asked: Settings, layer: Row) -> Context:
+    shown = table_panels(layer)
+    found = fetch_all(connection, **{name: asked.sql(name, layer) for name in shown})
+    return {"tables": [(name, panel.title, panel.about, panel.columns, found[name]) for name, panel in shown.items()]}
+
+
+def labels(connection: Connection, asked: Settings, layer: Row) -> Context:
+    categories = fetch(connection, categories_of(layer["dataset"]))
     panels, groups = {"categories": categories}, asked.groups
     if categories.rows:
-        under = asked.filtered("categories_under_peak", k=200, pole=asked.pole)
         panels |= fetch_all(
             connection,
-            preferred=asked.call("unit_categories", k=LABELS, pole=asked.pole),
-            common=asked.filtered("common_labels", k=60, n=LABELS, pole=asked.pole),
-            under=f"{under}\nWHERE peaks_on > 0 ORDER BY peaks_on DESC, category LIMIT {LABELS}",
+            preferred=asked.sql("preferred", layer),
+            common=asked.sql("common", layer, n=LABELS),
+            under=f"{asked.sql('under', layer)}\nWHERE peaks_on > 0 ORDER BY peaks_on DESC, category LIMIT {LABELS}",
         )
         groups = groups or [row["category"] for row in panels["preferred"].rows or panels["common"].rows][:GROUPS]
     return panels | fetch_all(
         connection,
-        histogram=asked.call("value_histogram", groups=groups, bins=BINS, pole=asked.pole),
-        shares=asked.call("label_shares", groups, pole=asked.pole) if groups else None,
+        histogram=asked.sql("histogram", layer, groups=groups, bins=BINS),
+        shares=asked.sql("shares", layer, groups=groups) if groups else None,
     )
 
 
-def neighbours(connection: Connection, asked: Settings, layers: list[Row], is_scanned: bool) -> Context:
+def neighbours(connection: Connection, asked: Settings, layers: list[Row], layer: Row | None) -> Context:
+    """`layer` is None if no scan holds it."""
     # Weights of different branches cannot be compared, so each branch gets its turn.
     turn = f"row_number() OVER (PARTITION BY layer, branch ORDER BY rank{'' if asked.sign == 'positive' else ' DESC'})"
-    readers = asked.call("unit_readers", k=NEIGHBOURS, sign=asked.sign)
+    own = layer or {"scan": asked.scan}
+    has_weights = not layer or (layer["is_inception5h"] is not None and layer["basis"] == "channels")
     panels = fetch_all(
         connection,
-        similar=asked.call("similar_units", k=NEIGHBOURS, pole=asked.pole) if is_scanned else None,
-        inputs=asked.call("unit_inputs", k=NEIGHBOURS, sign=asked.sign),
-        readers=f"{readers}\nORDER BY {turn}, branch LIMIT {NEIGHBOURS}",
+        similar=asked.sql("similar", layer) if layer else None,
+        inputs=asked.sql("inputs", own) if has_weights else None,
+        readers=f"{asked.sql('readers', own)}\nORDER BY {turn}, branch LIMIT {NEIGHBOURS}" if has_weights else None,
     )
     rows = [row for panel in panels.values() for row in panel.rows]
     scan = rows[0]["scan"] if rows else ""
@@ -137,7 +145,7 @@ def neighbours(connection: Connection, asked: Settings, layers: list[Row], is_sc
 
 def unscanned(connection: Connection, asked: Settings, layers: list[Row], error: str) -> Context:
     """The weights know units of layers that no scan holds."""
-    panels = neighbours(connection, asked, layers, is_scanned=False)
+    panels = neighbours(connection, asked, layers, None)
     rows = panels["inputs"].rows + panels["readers"].rows
     if not rows:
         raise UserError(error)

@@ -9,6 +9,6 @@ SELECT
 FROM _actdb_store.documents o
 JOIN _actdb_store.datasets d USING (dataset_id)
 LEFT JOIN (
-    SELECT document_key, list_sort(list_distinct(flatten(list(categories)))) AS categories
-    FROM _actdb_store.document_labels GROUP BY document_key
+    SELECT b.document_key, list_sort(list_distinct(flatten(list(b.categories)))) AS categories
+    FROM _actdb_store.document_labels b GROUP BY b.document_key
 ) t USING (document_key)

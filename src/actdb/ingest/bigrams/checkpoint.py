@@ -1,63 +1,21 @@
-"""Finding a language model's files and telling them apart, all without importing torch."""
+"""The language models that the bigram formulas hold for, as far as their configurations tell."""
 
-import json
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from actdb.errors import UserError, require_extra
-from actdb.files import file_sha256
-from actdb.ingest.models.folders import hub_folder, weights_files
-
-HUB_NAMES = {
-    "distilgpt2": "distilbert/distilgpt2",
-    **{name: f"openai-community/{name}" for name in ("gpt2", "gpt2-medium", "gpt2-large", "gpt2-xl")},
-}
-TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.json", "merges.txt"]
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    name: str
-    folder: Path
-    weights_sha256: str
-    vocab_size: int  # Some models have a few more embeddings than tokens.
-
-
-def model_name(model: str) -> str:
-    """One name for each model, whichever way it was written. A folder's is its absolute path."""
-    path = Path(model).expanduser()
-    if model not in HUB_NAMES and (path.exists() or model.startswith((".", "/", "~"))):
-        return str(path.resolve())
-    return {long: short for short, long in HUB_NAMES.items()}.get(model, model)
+from actdb.errors import UserError
+from actdb.ingest.models.language import Checkpoint, Config, find_language_model, predicts_tokens
 
 
 def find_checkpoint(model: str, may_download: bool = True) -> Checkpoint:
-    """A folder, or a model on the Hugging Face hub, which is contacted only until the files are in its cache."""
-    require_extra("ingest", "huggingface_hub", "torch", "transformer_lens")
-    name = model_name(model)
-
-    def tokenizer_files(folder: Path) -> list[str]:
-        checked_config(name, folder)
-        return TOKENIZER_FILES
-
-    is_folder = Path(name).is_absolute()
-    folder = Path(name) if is_folder else hub_folder(HUB_NAMES.get(name, name), tokenizer_files, may_download)
-    config = checked_config(name, folder)
-    return Checkpoint(name, folder, file_sha256(*weights_files(folder, name)), config["vocab_size"])
+    return find_language_model(model, may_download, require_suitable)
 
 
-def checked_config(name: str, folder: Path) -> dict[str, Any]:
-    try:
-        config: dict[str, Any] = dict(json.loads((folder / "config.json").read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise UserError(f"Cannot read config.json in {folder}. Pass a folder written by save_pretrained.") from error
+def require_suitable(name: str, config: Config) -> None:
     if any(value and ("rope" in key.split("_") or "rotary" in key) for key, value in config.items()):
         raise unsuitable(name, "it has rotary positions, so a score cannot be split into a query and a key by token")
-    architecture = (config.get("architectures") or ["ForCausalLM"])[0]
-    if not architecture.endswith(("ForCausalLM", "LMHeadModel")) or "vocab_size" not in config:
+    if not predicts_tokens(config) or "vocab_size" not in config:
+        architecture = (config.get("architectures") or ["model of another kind"])[0]
         raise unsuitable(name, f"it is a {architecture}, not a model that predicts the next token")
-    return config
 
 
 def unsuitable(name: str, reason: str) -> UserError:

@@ -1,17 +1,16 @@
 """A language model loaded by TransformerLens, and the checks that it is built as the formulas assume."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 
 from actdb.errors import UserError
-from actdb.ingest.bigrams.checkpoint import Checkpoint, unsuitable
+from actdb.ingest.bigrams.checkpoint import unsuitable
 from actdb.ingest.bigrams.layer_zero import LayerZero
-from actdb.ingest.bigrams.tokens import token_bytes
 from actdb.ingest.bigrams.transformer import ACTIVATIONS, Transformer
+from actdb.ingest.models.language import Checkpoint
+from actdb.ingest.models.language_loading import boot_bridge
+from actdb.ingest.models.tokens import token_bytes
 
 CONTEXT_LIMIT = 200  # Tokens. Under the shortest sliding window of any model that passes the checks.
 
@@ -57,31 +56,10 @@ class LanguageModel:
 
 
 def boot(checkpoint: Checkpoint) -> Any:
-    with no_garbage_collection():
-        from transformer_lens.model_bridge import TransformerBridge
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()
-        try:
-            bridge = TransformerBridge.boot_transformers(str(checkpoint.folder), device="cpu", trust_remote_code=False)
-        except Exception as error:  # Three libraries read these files, and each has errors of its own.
-            cause = (str(error) or type(error).__name__).splitlines()[0]
-            raise UserError(f"TransformerLens cannot load {checkpoint.name}: {cause}") from error
+    bridge = boot_bridge(checkpoint)
     if bridge.original_model.config.model_type == "gpt_neo":
         bridge.cfg.use_attn_scale = False  # It never scales its scores, and TransformerLens does not record that.
-    return bridge.requires_grad_(False)
-
-
-@contextmanager
-def no_garbage_collection() -> Iterator[None]:
-    """These imports make millions of lasting objects, which the collector would walk again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    return bridge
 
 
 def flaw(bridge: Any) -> str | None:

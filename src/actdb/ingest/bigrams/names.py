@@ -11,7 +11,7 @@ from torch import Tensor
 
 from actdb.ingest.bigrams.phrases import shuffled
 from actdb.ingest.bigrams.tables import table
-from actdb.ingest.bigrams.tokens import token_text
+from actdb.ingest.models.tokens import token_text
 from actdb.queries.catalog import built_in_queries
 
 # Many names follow an article, and are rare after the run's own context.

@@ -1,6 +1,5 @@
 """Reading a list of phrases as people type it, or as a spreadsheet saves it."""
 
-import csv
 import io
 import re
 import unicodedata
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from actdb.errors import UserError
 from actdb.files import read_text
+from actdb.ingest.tables import Row, column_key, csv_rows
 from actdb.messages import say
 
 PHRASE_LIMIT = 2_000
@@ -27,8 +27,6 @@ BULLET = re.compile(r"^([-*•–]|\d{1,4}[.)]) ")
 TRAILING_COMMENT = re.compile(" # .*")
 QUOTED = re.compile(r"""^["'“‘](.*)["'”’]$""")
 
-# A line's number, and its cells.
-Row = tuple[int, list[str]]
 # A line's number, its phrase, and whether that is known.
 Entry = tuple[int, str, bool]
 
@@ -64,14 +62,10 @@ def split_rows(text: str) -> list[Row]:
     """The rows that are neither empty nor a rule, split at the separator that most lines have."""
     lines = text.splitlines()
     separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, cells) for cells in reader]
-    except csv.Error as error:
-        raise UserError(f"line {reader.line_num} cannot be read ({error}). Write one phrase a line.") from None
+    rows = list(csv_rows(io.StringIO(text, newline=None), separator, skipinitialspace=True))
     for line, cells in rows:
         if len(cells) == 1 and "\n" in cells[0].strip():
-            raise UserError(f"a quotation mark is left open before line {line}. Close it or remove it.")
+            raise UserError(f"a quotation mark is left open on line {line}. Close it or remove it.")
         if len(cells) > COLUMN_LIMIT:
             raise UserError(f"line {line} has over {COLUMN_LIMIT} columns. Write one phrase a line.")
     tidied = ((line, [tidy(cell) for cell in cells]) for line, cells in rows)
@@ -83,17 +77,13 @@ def tidy(cell: str) -> str:
     return QUOTED.sub(r"\1", BULLET.sub("", TRAILING_COMMENT.sub("", " ".join(visible.split()))).strip("*")).strip()
 
 
-def heading(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell.lower())
-
-
 def label(cell: str) -> str:
     """Spreadsheets may write 1 as 1.00, 1,00 or 1E+00."""
     return re.sub(r"^([01])([.,]0*)?(e\+?0+)?$", r"\1", cell.lower())
 
 
 def is_header(row: Row) -> bool:
-    words = [heading(cell) for cell in row[1] if cell]
+    words = [column_key(cell) for cell in row[1] if cell]
     return len(words) > 1 and (any(word in PHRASE_HEADINGS for word in words) or sorted(words) == ["known", "unknown"])
 
 
@@ -102,7 +92,7 @@ def list_entries(rows: list[Row]) -> Iterator[Entry]:
     lines = [(line, [cell for cell in cells if cell]) for line, cells in rows]
     is_known = True
     for line, cells in without_title(lines):
-        word = heading(cells[0])
+        word = column_key(cells[0])
         if (kind := re.fullmatch(r"(un)?known(phrases|names|bigrams)?", word)) and len(cells) == 1:
             is_known = not kind[1]
         elif len(cells) == 2 and label(cells[1]) in LABELS:
@@ -114,7 +104,7 @@ def list_entries(rows: list[Row]) -> Iterator[Entry]:
 def without_title(lines: list[Row]) -> list[Row]:
     """Above a line that says 'phrases' there may be a title. Whatever could be a phrase is kept, or asked about."""
     place = next(
-        (place for place, (_, cells) in enumerate(lines[:10]) if heading(cells[0]) in {"phrase", "phrases"}), 0
+        (place for place, (_, cells) in enumerate(lines[:10]) if column_key(cells[0]) in {"phrase", "phrases"}), 0
     )
     above = [(line, cells) for line, cells in lines[:place] if could_be_phrase(cells)]
     if len(above) == 1 and len(above[0][1]) == 1:
@@ -138,7 +128,7 @@ def table_entries(rows: list[Row]) -> Iterator[Entry]:
     width = max(len(cells) for _, cells in rows)
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
     header, body = split_header(rows)
-    words = [heading(cell).removeprefix("is") for cell in header]
+    words = [column_key(cell).removeprefix("is") for cell in header]
     if not body:
         raise UserError("it has one row of several columns. Write one phrase a line, with any labels under a header.")
     if sorted(words) == ["known", "unknown"]:  # A column of phrases under each.

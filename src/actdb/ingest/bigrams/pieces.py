@@ -1,12 +1,12 @@
 """Sharing the rows of a batch out among the cores."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
 from actdb.ingest.devices import cores
+from actdb.ingest.models.products import shared_out
 
 FEWEST_ROWS, MOST_ROWS = 32, 256  # Fewer wait on memory for the weights, and more do not stay in the cache.
 
@@ -17,11 +17,5 @@ def in_pieces(work: Callable[[slice], Columns], rows: int, device: torch.device)
     """What `work` gives for each stretch of the rows, joined. On a CPU, each core has stretches of its own."""
     size = max(FEWEST_ROWS, min(MOST_ROWS, -(-rows // cores()))) if device.type == "cpu" else 4 * MOST_ROWS
     stretches = [slice(start, start + size) for start in range(0, max(rows, 1), size)]
-    threads = torch.get_num_threads()
-    try:
-        torch.set_num_threads(1)
-        with ThreadPoolExecutor(cores() if device.type == "cpu" else 1) as pool:
-            pieces = list(pool.map(work, stretches))
-    finally:
-        torch.set_num_threads(threads)
+    pieces = shared_out(work, stretches, device.type == "cpu")
     return {name: torch.cat([piece[name] for piece in pieces]) for name in pieces[0]}

@@ -9,13 +9,13 @@ import torch
 
 from actdb.errors import UserError
 from actdb.ingest.bigrams.candidates import PairFilter
-from actdb.ingest.bigrams.checkpoint import Checkpoint
 from actdb.ingest.bigrams.model import LanguageModel
 from actdb.ingest.bigrams.names import SECOND_CONTEXT, Pairs, first_token_kinds, name_tables
 from actdb.ingest.bigrams.passes import Passes, agree
 from actdb.ingest.bigrams.settings import check_range
 from actdb.ingest.bigrams.tables import column, model_tables, table, versions
 from actdb.ingest.devices import CheckedDevice, true_float32
+from actdb.ingest.models.language import Checkpoint
 from actdb.ingest.parts import parquet
 from actdb.ingest.runner import Advance, Tables
 

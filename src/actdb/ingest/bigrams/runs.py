@@ -13,10 +13,11 @@ from actdb.index.lock import exclusive
 from actdb.index.publish.bigrams import Holdings, holdings, publish_run
 from actdb.index.writing import writing
 from actdb.ingest import runner
-from actdb.ingest.bigrams.checkpoint import Checkpoint, find_checkpoint, is_stored
+from actdb.ingest.bigrams.checkpoint import find_checkpoint, is_stored
 from actdb.ingest.bigrams.settings import BigramSettings, check_range, checked_name, default_run_name
 from actdb.ingest.bigrams.tables import files_by_table
 from actdb.ingest.cluster import executor
+from actdb.ingest.models.language import Checkpoint
 from actdb.ingest.parts import Parts
 from actdb.messages import counted, say
 

@@ -9,7 +9,7 @@ from typing import Any
 from actdb.advice import command
 from actdb.errors import UserError
 from actdb.files import fingerprint
-from actdb.ingest.bigrams.checkpoint import model_name
+from actdb.ingest.models.language import model_name
 
 STUDY_MODEL = "gpt2"
 STUDY_CONTEXT = "He wrote about"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from actdb.ingest.bigrams.tokens import token_text
+from actdb.ingest.models.tokens import token_text
 from actdb.ingest.parts import Part, parquet
 from actdb.version import VERSION
 

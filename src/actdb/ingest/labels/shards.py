@@ -13,6 +13,7 @@ from actdb.ingest.labels.matching import Matcher
 from actdb.ingest.labels.records import Entry, LabelOptions, Reading, category_name
 from actdb.ingest.labels.table_cells import names_between
 from actdb.ingest.labels.table_layout import LABEL_COLUMNS, label_column_named, named_column
+from actdb.ingest.tables import class_names
 
 PARQUET, WEBDATASET = "Parquet", "WebDataset"
 
@@ -63,8 +64,7 @@ def parquet_labels(
 ) -> Iterator[tuple[str, Any]]:
     """A class's number is given its name, and every class that the file names is added to `categories`."""
     schema = archive.file.schema_arrow
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    classes = {name: found for name, feature in features.items() if (found := class_names(feature))}
+    classes = class_names(archive.file)
     columns = [name for name in schema.names if name != archive.column]
     place = label_column(columns, wanted)
     if place is None and len(classes) != 1:
@@ -85,13 +85,6 @@ def parquet_labels(
         return names[value] if names else value
 
     return zip(archive.stamps, map(named, archive.file.read([column])[0].to_pylist()), strict=True)
-
-
-def class_names(feature: Any) -> list[str] | None:
-    """Of a ClassLabel, or of a list of them."""
-    if isinstance(feature, list) and feature:
-        return class_names(feature[0])
-    return feature.get("names") or class_names(feature.get("feature")) if isinstance(feature, dict) else None
 
 
 def tar_labels(archive: Archive, pictures: list[str], wanted: str | None) -> Iterator[tuple[str, Any]]:

@@ -20,12 +20,12 @@ from actdb.ingest.labels.table_layout import (
     LABEL_COLUMNS,
     PICTURE,
     Layout,
-    column_key,
     data_rows,
     find_layout,
     label_column_named,
     named_column,
 )
+from actdb.ingest.tables import column_key
 from actdb.messages import counted
 
 Found = dict[str, list[str]]  # Files, as the table names them, to categories.

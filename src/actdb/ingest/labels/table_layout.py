@@ -1,6 +1,5 @@
 """Finding the separator, the header and the rows of a table of files, however a spreadsheet saved it."""
 
-import csv
 import json
 import re
 from collections.abc import Iterator
@@ -11,12 +10,10 @@ from pathlib import Path
 
 from actdb.errors import UserError, nearest
 from actdb.ingest.labels.records import LabelOptions
+from actdb.ingest.tables import HEADER_WITHIN_ROWS, SEPARATORS, Row, column_key, csv_rows, json_records, opened
 
-Row = tuple[int, list[str]]  # A line's number and its cells.
-
-HEADER_WITHIN_ROWS = 50
 KEYS_WITHIN_ROWS = 1000
-SUFFIX = r"\.(jpe?g|png|webp|avif|tiff?|bmp|gif|hei[cf])"
+SUFFIX = r"\.(jpe?g|jpe|jfif|png|webp|avif|tiff?|bmp|gif|hei[cf])"
 PICTURE = re.compile(rf"{SUFFIX}$", re.IGNORECASE)
 RUN_ON = re.compile(rf"{SUFFIX}[\s,;|](?!.*{SUFFIX}$)", re.IGNORECASE)
 SPACED = re.compile(rf"(.+?{SUFFIX}|[^\s,;|]+(?= +\S+$)) +(\S.*)", re.IGNORECASE)  # A list such as "a.jpg 3".
@@ -50,46 +47,31 @@ class Layout:
 def json_rows(path: Path) -> Iterator[Row]:
     """A JSON object on each line, as a table under a header of the first objects' keys."""
 
-    def records() -> Iterator[tuple[int, dict[str, object]]]:
-        with path.open(encoding="utf-8-sig") as file:
-            for line, text in enumerate(file, 1):
-                try:
-                    yield from [(line, dict(json.loads(text)))] if text.strip() else []
-                except ValueError, TypeError:
-                    raise UserError(f"line {line} is not a JSON object.") from None
-
     def cell(value: object) -> str:
         return (
             "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         )
 
-    header = list(dict.fromkeys(key for _, record in islice(records(), KEYS_WITHIN_ROWS) for key in record))
+    header = list(dict.fromkeys(key for _, record in islice(json_records(path), KEYS_WITHIN_ROWS) for key in record))
     yield 0, header
-    yield from ((line, [cell(record.get(key)) for key in header]) for line, record in records())
+    yield from ((line, [cell(record.get(key)) for key in header]) for line, record in json_records(path))
 
 
 def rows_of(path: Path, separator: str, *, strict: bool = True) -> Iterator[Row]:
     if path.suffix.lower() == ".jsonl":
         yield from json_rows(path)
         return
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with opened(path) as file:
         # Spaces after a closing quote are all that the strict reader would otherwise refuse in a sound file.
         lines = (re.sub(r'" +(?=[,;\t\r\n]|$)', '"', line) for line in file)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-        line = 1
-        try:
-            for row in reader:
-                if any(cells := [cell.strip() for cell in row]):
-                    yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(f"line {line} has a quote out of place or an endless cell ({error}).") from None
+        for line, cells in csv_rows(lines, separator, skipinitialspace=True, strict=strict):
+            yield line, [cell.strip() for cell in cells]
 
 
 def find_layout(path: Path, options: LabelOptions) -> Layout:
     """The header is the first row that names a column of files. Failing that, two columns explain themselves."""
     tops: dict[str, list[Row]] = {}
-    for separator in ",;\t|":
+    for separator in SEPARATORS:
         tops[separator] = []
         # Split the wrong way, a sound file may not be.
         with nullcontext() if path.suffix.lower() == ".jsonl" else suppress(UserError):
@@ -132,10 +114,6 @@ def layout_of(separator: str, top: list[Row], file_names: tuple[str, ...]) -> La
                 break
         above = cells
     return layout
-
-
-def column_key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def named_column(header: list[str], patterns: tuple[str, ...]) -> int | None:

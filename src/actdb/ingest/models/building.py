@@ -12,7 +12,7 @@ import torch
 
 from actdb.errors import UserError
 from actdb.ingest.devices import CheckedDevice, choose_device, is_close, true_float32, within_memory
-from actdb.ingest.models.engines import ONNX_RUNTIME, Engine, Run, onnx_run
+from actdb.ingest.models.engines import ONNX_RUNTIME, Engine, Gives, Run, onnx_run
 from actdb.ingest.models.experiments import mixes_pictures, respond, with_tested_places
 from actdb.ingest.models.layers import Layer, survey
 from actdb.ingest.models.loading import Network, load
@@ -27,7 +27,7 @@ TOLERANCE = 1e-4  # Of a layer's largest value: how far a graph or a GPU may str
 
 
 def build_engine(
-    model: Model, names: Sequence[str], device: str, eager: bool, inputs: bool = False
+    model: Model, names: Sequence[str], device: str, eager: bool, gives: Gives = "extremes"
 ) -> tuple[Engine, bytes | None]:
     """The engine, and its ONNX graph if it has one."""
     is_cpu = choose_device(device).type == "cpu"
@@ -40,7 +40,7 @@ def build_engine(
     for layer in layers:
         if layer.is_misplaced:
             say(f"The cells of {layer.name} do not follow a patch that is moved, so its peaks are kept with no place.")
-    tap = Tap(network, layers, inputs=inputs)
+    tap = Tap(network, layers, gives)
     described = network.preprocessing, [layer_row(layer) for layer in layers], response
 
     def exported() -> tuple[bytes, Run] | None:
@@ -60,7 +60,7 @@ def build_engine(
     def on_device(chosen: torch.device) -> Run:
         return EagerRun(tap if chosen.type == "cpu" else copy.deepcopy(tap), chosen)
 
-    run = CheckedDevice(device, on_device, lambda got, right: agree(got, right, inputs))
+    run = CheckedDevice(device, on_device, lambda got, right: agree(got, right, gives))
     batch_size = 1 if alone else CPU_BATCH if is_cpu else GPU_BATCH
     return Engine(run, batch_size, lambda: f"eager torch on {run.device.type}", *described), None
 
@@ -83,9 +83,9 @@ def require_loaded(network: Network, layers: Sequence[Layer]) -> None:
             )
 
 
-def agree(results: Sequence[np.ndarray], right: Sequence[np.ndarray], inputs: bool = False) -> bool:
+def agree(results: Sequence[np.ndarray], right: Sequence[np.ndarray], gives: Gives = "extremes") -> bool:
     """Of extremes only the values are compared, since rounding may settle a near tie of places either way."""
-    pairs = ((a, b) if inputs else (a[..., :3], b[..., :3]) for a, b in zip(results, right, strict=True))
+    pairs = ((a, b) if gives != "extremes" else (a[..., :3], b[..., :3]) for a, b in zip(results, right, strict=True))
     return all(is_close(got, wanted, TOLERANCE) for got, wanted in pairs)
 
 
@@ -141,6 +141,6 @@ def export(tap: Tap) -> tuple[bytes, Run]:
             torch.onnx.export(tap, (traced,), file, input_names=["pixels"], dynamo=False)  # type: ignore[arg-type]
     graph = file.getvalue()
     run = onnx_run(graph)
-    if not agree(run(unseen.numpy()), [values.numpy() for values in expected], tap.inputs):
+    if not agree(run(unseen.numpy()), [values.numpy() for values in expected], tap.gives):
         raise ValueError("its graph gives other values than torch")
     return graph, run

@@ -10,24 +10,25 @@ from actdb.errors import UserError
 from actdb.files import cache_folder, file_sha256, fingerprint, replacing
 from actdb.geometry import Preprocessing
 from actdb.ingest.devices import means_cpu
-from actdb.ingest.models.engines import ONNX_RUNTIME, Engine, library_versions, onnx_run
+from actdb.ingest.models.engines import ONNX_RUNTIME, Engine, Gives, library_versions, onnx_run
 from actdb.ingest.models.model import Model
 from actdb.ingest.models.response import first_difference
 
 GRAPHS_KEPT = 8
 
 
-def start_engine(model: Model, layers: Sequence[str], device: str, eager: bool = False, inputs: bool = False) -> Engine:
-    """With `inputs`, the engine gives the whole input of each layer in place of its extremes."""
+def start_engine(
+    model: Model, layers: Sequence[str], device: str, eager: bool = False, gives: Gives = "extremes"
+) -> Engine:
     # A graph depends on our code for the model too, and the user's own code cannot be known to be the same.
     ours = [file_sha256(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
-    key = fingerprint([model.files_fingerprint, list(layers), inputs, library_versions(model), ours])
+    key = fingerprint([model.files_fingerprint, list(layers), gives, library_versions(model), ours])
     cached = None if model.kind == "python" else cache_folder() / "graphs" / f"{key}.onnx"
     engine = cached_engine(cached) if cached and not eager and means_cpu(device) else None
     if engine is None:
         from actdb.ingest.models.building import build_engine
 
-        engine, graph = build_engine(model, layers, device, eager, inputs)
+        engine, graph = build_engine(model, layers, device, eager, gives)
         if cached and graph:
             keep_graph(cached, graph, engine)
     # A library may have changed, and a cluster's worker may have other code under the same names.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from actdb.version import VERSION
 
 ONNX_RUNTIME = "onnxruntime on cpu"
 
+Gives = Literal["extremes", "vectors", "inputs"]
 Run = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Engine:
-    """`run` takes (batch, height, width, 3) bytes and gives each layer's `tap.extremes`. Threads may share it.
+    """`run` takes (batch, height, width, 3) bytes and gives what a `Tap` does. Threads may share it.
 
     `layers` holds a row of the store's table of that name for each layer.
     """

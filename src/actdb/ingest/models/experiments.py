@@ -76,14 +76,18 @@ def random_states() -> tuple[Any, ...]:
     return torch.get_rng_state().numpy().tobytes(), random.getstate(), np.asarray(keys).tobytes(), rest
 
 
+def summary(output: Tensor) -> list[float]:
+    values = output.flatten().float().nan_to_num(0, 0, 0)
+    sums = torch.stack([values.square().sum().sqrt(), (values * fixed(len(values))).sum()])
+    return [float(f"{value:.7g}") for value in sums.nan_to_num().tolist()]
+
+
 def summarised(network: Network, pictures: Tensor) -> Response:
     response: Response = {}
 
     def seen(module: str, call: int, output: Tensor | None) -> None:
         if output is not None and output.is_floating_point():
-            values = output.flatten().float().nan_to_num(0, 0, 0)
-            sums = torch.stack([values.square().sum().sqrt(), (values * fixed(len(values))).sum()])
-            response[f"{module}@{call}"] = [float(f"{value:.7g}") for value in sums.nan_to_num().tolist()]
+            response[f"{module}@{call}"] = summary(output)
 
     with watching(dict(network.module.named_modules()), seen):
         network(pictures)

@@ -1,12 +1,13 @@
 """A model cut off after the last layer wanted, giving each channel's extremes and mean."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
 
 from actdb.errors import UserError
+from actdb.ingest.models.engines import Gives
 from actdb.ingest.models.layers import Layer, watching
 from actdb.ingest.models.loading import Network
 
@@ -21,33 +22,32 @@ def extremes(cells: Tensor) -> Tensor:
     return torch.cat([cells.gather(2, places), cells.mean(2, keepdim=True), places.to(cells.dtype)], 2)
 
 
-class Tap(nn.Module):
-    """With `inputs`, it gives what each layer reads, whole, in place of its reduced output."""
+def vectors(cells: Tensor) -> Tensor:
+    """(batch, channels, cells) to a copy as (batch, cells, channels)."""
+    return cells.transpose(1, 2).clone(memory_format=torch.contiguous_format)
 
-    def __init__(
-        self,
-        network: Network,
-        layers: Sequence[Layer],
-        reduce: Callable[[Tensor], Tensor] = extremes,
-        inputs: bool = False,
-    ) -> None:
+
+class Tap(nn.Module):
+    """It gives each layer's `extremes`, or its `vectors`, or its `inputs`: all that the layer reads."""
+
+    def __init__(self, network: Network, layers: Sequence[Layer], gives: Gives = "extremes") -> None:
         super().__init__()
-        self.model, self.network, self.reduce, self.inputs = network.module, network, reduce, inputs
+        self.model, self.network, self.gives = network.module, network, gives
         self.layers = {(layer.module, layer.call): layer for layer in layers}
         self.eval()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        """One result for each layer. `reduce` runs inside the hook, ahead of any in-place ReLU, and must copy."""
-        results = {}
+        """One result for each layer. Each is copied inside the hook, ahead of any in-place ReLU."""
+        results, reduce, inputs = {}, vectors if self.gives == "vectors" else extremes, self.gives == "inputs"
 
         def seen(module: str, call: int, output: Tensor | None) -> None:
             if output is not None and (layer := self.layers.get((module, call))):
-                results[module, call] = output.clone() if self.inputs else self.reduce(layer.cells(output))
+                results[module, call] = output.clone() if inputs else reduce(layer.cells(output))
                 if len(results) == len(self.layers):
                     raise AllSeen
 
         modules = {module: self.model.get_submodule(module) for module, _ in self.layers}
-        with suppress(AllSeen), watching(modules, seen, self.inputs):
+        with suppress(AllSeen), watching(modules, seen, inputs):
             self.network(pixels)
         for key, layer in self.layers.items():
             if key not in results:

@@ -1,18 +1,20 @@
 -- Only this file knows whether a layer is stored densely or sparsely.
 
+-- Every column is qualified, or a macro that reads these views could not have a parameter of the same name.
+
 -- A sparse unit's rows as a dense one would have them, for the inputs in which it is not silent. The tiny factor makes
 -- the first position win a tie.
 CREATE OR REPLACE VIEW _actdb_store.sparse_peaks AS
 SELECT
-    layer_id, channel, input_key, n.highest AS max_value, n.max_position,
+    n.layer_id, n.channel, n.input_key, n.highest AS max_value, n.max_position,
     if(n.nonzeros = h.positions, n.lowest, 0) AS min_value, if(n.nonzeros = h.positions, n.min_position, NULL) AS min_position,
     (n.total / h.positions)::FLOAT AS mean_value
 FROM (
     SELECT
-        layer_id, channel, input_key, count(*) AS nonzeros, sum(value) AS total,
-        max(value) AS highest, arg_max(position, value * (1 - position * 1e-15)) AS max_position,
-        min(value) AS lowest, arg_min(position, value * (1 + position * 1e-15)) AS min_position
-    FROM _actdb_store.nonzeros GROUP BY layer_id, channel, input_key
+        z.layer_id, z.channel, z.input_key, count(*) AS nonzeros, sum(z.value) AS total,
+        max(z.value) AS highest, arg_max(z.position, z.value * (1 - z.position * 1e-15)) AS max_position,
+        min(z.value) AS lowest, arg_min(z.position, z.value * (1 + z.position * 1e-15)) AS min_position
+    FROM _actdb_store.nonzeros z GROUP BY z.layer_id, z.channel, z.input_key
 ) n JOIN _actdb_store.layer_inputs h USING (layer_id, input_key);
 
 -- Any input of a layer that has no row here for a unit is one in which that unit is 0 throughout.
@@ -23,27 +25,46 @@ CREATE OR REPLACE VIEW _actdb_store.every_peak AS
 FROM _actdb_store.peaks
 UNION ALL BY NAME
 SELECT
-    layer_id, channel, input_key, coalesce(s.max_value, 0) AS max_value, s.max_position,
+    l.layer_id, u.channel, h.input_key, coalesce(s.max_value, 0) AS max_value, s.max_position,
     coalesce(s.min_value, 0) AS min_value, s.min_position, coalesce(s.mean_value, 0) AS mean_value
 FROM _actdb_store.layers l JOIN _actdb_store.unit_profiles u USING (layer_id) JOIN _actdb_store.layer_inputs h USING (layer_id)
-LEFT JOIN _actdb_store.sparse_peaks s USING (layer_id, channel, input_key)
+LEFT JOIN _actdb_store.sparse_peaks s ON s.layer_id = l.layer_id AND s.channel = u.channel AND s.input_key = h.input_key
 WHERE l.storage = 'nonzeros';
 
--- A unit's value at each position of an input, wherever that was kept. `error` is how far a value may be from the true one.
-CREATE OR REPLACE VIEW _actdb_store.map_values AS
+-- The map of each layer_id, channel and input_key in the named table that has one: a list of the unit's value at each
+-- position. `error` is how far a value may be from the true one.
+CREATE OR REPLACE MACRO _actdb_store.maps_of(wanted) AS TABLE
 SELECT
-    layer_id, channel, input_key, position::INTEGER AS position,
-    (min_value + ('0x' || digits[2 * position + 1 : 2 * position + 2])::INTEGER * 2 * error)::FLOAT AS value, error::FLOAT AS error
-FROM (
-    SELECT
-        layer_id, channel, input_key, p.min_value, (p.max_value::DOUBLE - p.min_value) / 510 AS error,
-        hex(m.levels) AS digits, unnest(range(octet_length(m.levels))) AS position
-    FROM _actdb_store.maps m JOIN _actdb_store.peaks p USING (layer_id, channel, input_key)
-)
+    layer_id, channel, input_key, ((p.max_value::DOUBLE - p.min_value) / 510)::FLOAT AS error,
+    [
+        (p.min_value + ('0x' || hex(m.levels[n:n]))::INTEGER * (p.max_value::DOUBLE - p.min_value) / 255)::FLOAT
+        FOR n IN generate_series(1, octet_length(m.levels))
+    ] AS map
+FROM (FROM _actdb_store.maps SEMI JOIN query_table(wanted) USING (layer_id, channel, input_key)) m
+JOIN (FROM _actdb_store.peaks SEMI JOIN query_table(wanted) USING (layer_id, channel, input_key)) p USING (layer_id, channel, input_key)
 UNION ALL
-SELECT layer_id, channel, input_key, position::INTEGER, coalesce(n.value, 0), 0
+SELECT layer_id, channel, input_key, 0, list(coalesce(n.value, 0) ORDER BY position)
 FROM (
-    SELECT layer_id, u.channel, h.input_key, unnest(range(h.positions)) AS position
-    FROM _actdb_store.layers l JOIN _actdb_store.unit_profiles u USING (layer_id) JOIN _actdb_store.layer_inputs h USING (layer_id)
+    SELECT layer_id, w.channel, input_key, unnest(range(h.positions)) AS position
+    FROM (SELECT DISTINCT layer_id, channel, input_key FROM query_table(wanted)) w
+    JOIN _actdb_store.layers l USING (layer_id) JOIN _actdb_store.layer_inputs h USING (layer_id, input_key)
     WHERE l.storage = 'nonzeros'
-) LEFT JOIN _actdb_store.nonzeros n USING (layer_id, channel, input_key, position);
+)
+LEFT JOIN (FROM _actdb_store.nonzeros SEMI JOIN query_table(wanted) USING (layer_id, channel, input_key)) n USING (layer_id, channel, input_key, position)
+GROUP BY layer_id, channel, input_key;
+
+-- For each unit of a sparse layer, the number of positions at which both it and a given unit are not 0.
+CREATE OR REPLACE MACRO _actdb_store.positions_shared(given_layer, given_channel, other_layer) AS TABLE
+SELECT n.channel, count(*) AS together
+FROM _actdb_store.nonzeros n
+SEMI JOIN (FROM _actdb_store.nonzeros WHERE layer_id = given_layer AND channel = given_channel) USING (input_key, position)
+WHERE n.layer_id = other_layer
+GROUP BY n.channel;
+
+-- Both are values of the constant layer_contents.
+CREATE OR REPLACE MACRO _actdb_store.check_sparse_pair(one, other) AS CASE
+    WHEN one.storage <> 'nonzeros' OR other.storage <> 'nonzeros'
+        THEN error('This query is for the features of SAEs. For other units, ask similar_units.')
+    WHEN one.grid <> other.grid THEN error('These two layers have different grids, so they have no position in common.')
+    ELSE 1
+END;

@@ -56,12 +56,14 @@ SELECT
 FROM _actdb_store.image_peaks('_actdb_top') p
 ORDER BY p.rank;
 
--- Each token of each passage of a layer.
-CREATE OR REPLACE MACRO _actdb_store.layer_tokens(wanted_layer) AS TABLE
-SELECT input_key, position::INTEGER AS position, text[first + 1 : stop] AS token, char_start + first AS token_start, char_start + stop AS token_end
+-- Each token of each passage that the named table has an input_key of, as the scan of a layer cut it.
+CREATE OR REPLACE MACRO _actdb_store.tokens_of(wanted, wanted_layer) AS TABLE
+SELECT
+    t.input_key, t.position::INTEGER AS position, t.text[t.first + 1 : t.stop] AS token,
+    t.char_start + t.first AS token_start, t.char_start + t.stop AS token_end
 FROM (
     SELECT input_key, g.text, g.char_start, unnest(range(len(v.token_ends))) AS position, unnest(v.token_starts) AS first, unnest(v.token_ends) AS stop
-    FROM _actdb_store.layers l JOIN _actdb_store.layer_inputs h USING (layer_id)
-    JOIN _actdb_store.scan_passages v USING (scan_id, input_key) JOIN _actdb_store.passages g USING (input_key)
+    FROM (FROM _actdb_store.passages SEMI JOIN query_table(wanted) USING (input_key)) g
+    JOIN _actdb_store.scan_passages v USING (input_key) JOIN _actdb_store.layers l USING (scan_id)
     WHERE l.layer_id = wanted_layer
-);
+) t;

@@ -89,7 +89,7 @@ CREATE OR REPLACE MACRO _actdb_store.auroc(rank_sum, having_it, lacking_it) AS
 CREATE OR REPLACE MACRO _actdb_store.find_input(given, wanted_layer) AS TABLE
 SELECT coalesce(found.input_key, error(concat(
     'This scan has no ', _actdb_store.input_noun().one, ' ''', given, '''. Give its name or its key. Nearest: ',
-    array_to_string(list_sort(list_distinct(found.nearest)), ', '), '.'
+    array_to_string([name FOR name, n IN found.nearest IF list_position(found.nearest, name) = n], ', '), '.'
 ))) AS input_key
 FROM (
     SELECT

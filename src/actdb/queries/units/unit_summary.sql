@@ -3,9 +3,10 @@
 -- Each image gives its highest and its lowest value. median_max, p99_max and top are the median, 99th percentile and
 -- greatest of the highest; median_min, p01_min and bottom mirror them for the lowest. firing_share is the share of
 -- images in which the unit rises above its floor, or above zero if it has none. floor_value is that floor.
+-- density is the share of all tokens or cells at which an SAE's feature is active.
 -- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
 -- @param scan VARCHAR = NULL: the scan; the default or only one if NULL
-SELECT u.scan, u.layer, u.channel, s.* EXCLUDE (channel, floor_value, has_low_pole), u.note, s.floor_value, s.has_low_pole
+SELECT u.scan, u.layer, u.channel, s.* EXCLUDE (channel, floor_value, has_low_pole), u.note, s.floor_value, s.has_low_pole, r.density
 FROM range(_actdb_store.check_unit(unit, scan)) checked, (
     SELECT
         a.channel, count(*) AS images,
@@ -18,3 +19,4 @@ FROM range(_actdb_store.check_unit(unit, scan)) checked, (
     GROUP BY a.channel, p.floor_value, p.has_low_pole
 ) s
 JOIN _actdb_store.units_of(_actdb_store.find_unit(unit, scan).layer_id) u ON u.channel = s.channel
+LEFT JOIN _actdb_store.unit_rankings r ON r.layer_id = u.layer_id AND r.channel = u.channel

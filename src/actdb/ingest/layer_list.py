@@ -1,19 +1,25 @@
 """The layers of a model, for people choosing one."""
 
 import os
+from pathlib import Path
 from typing import Any
 
-from actdb.errors import require_extra
+from actdb.errors import UserError, require_extra
 from actdb.geometry import Preprocessing
-from actdb.ingest.models.identity import identify
+from actdb.ingest.models.identity import HUB_NAME, identify
+from actdb.ingest.models.language import HUB_NAMES, Config, find_language_model, predicts_tokens
 from actdb.ingest.models.model import INCEPTIONS
 
 
 def list_layers(
     model: Any, *, weights: str | os.PathLike[str] | None = None, preprocessing: Preprocessing | None = None
 ) -> list[dict[str, Any]]:
-    """Each layer that `ingest_images` can scan: its name, kind, channels, grid and how its cells are placed."""
+    """Each layer that can be scanned, with its channels. A vision model's have their grids too."""
     require_extra("ingest", "torch")
+    if is_language_model(model):
+        from actdb.ingest.text.layers import text_layers
+
+        return text_layers(find_language_model(os.fspath(model)))
     from actdb.ingest.models.experiments import with_tested_places
     from actdb.ingest.models.inception import InceptionV1
     from actdb.ingest.models.layers import survey
@@ -35,3 +41,24 @@ def list_layers(
         }
         for layer in layers
     ]
+
+
+def is_language_model(model: Any) -> bool:
+    """As its configuration tells. One that also sees pictures counts as a vision model."""
+
+    class Told(UserError):
+        pass
+
+    def tell(name: str, config: Config) -> None:
+        raise Told(predicts_tokens(config) and "vision_config" not in config)
+
+    name = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
+    is_named = name in HUB_NAMES or (HUB_NAME.fullmatch(name) and not name.startswith(("timm/", "torchvision/")))
+    if is_named or (name and Path(name).expanduser().is_dir()):
+        try:
+            find_language_model(name, require=tell)
+        except Told as told:
+            return bool(told.args[0])
+        except UserError:  # Loading it as a vision model says what is wrong.
+            pass
+    return False
