@@ -3,9 +3,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from bigram_support import save_model
 from hypothesis import settings
 from support import command
 
+import actdb
 from actdb.errors import UserError
 from actdb.ingest.bigrams.checkpoint import find_checkpoint
 
@@ -82,3 +84,20 @@ def small_photos(shared, tmp_path):
     for photo in sorted((shared / "coco" / "photos").iterdir())[:12]:
         shutil.copyfile(photo, folder / photo.name)
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_lm(tmp_path_factory):
+    """Built like GPT-2, with two blocks of 128 neurons."""
+    return save_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def text_index(tiny_lm, tmp_path_factory):
+    """mlp1 and resid1 on thirty labelled documents. Copy it before writing to it."""
+    from text_support import documents
+
+    db = tmp_path_factory.mktemp("text") / "actdb.duckdb"
+    labels = {"label_columns": "genre", "span_columns": "pos"}
+    actdb.ingest_text(documents(), model=tiny_lm, layers=["mlp1", "resid1"], context=24, db=db, **labels)
+    return db

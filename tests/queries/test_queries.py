@@ -14,6 +14,7 @@ from support import column, command, rows, shell, shell_error
 
 import actdb
 from actdb.index import upkeep
+from actdb.index.objects import built_in_views
 from actdb.queries.catalog import Parameter, parse
 
 LABELS = {"000.png": ["Cat", "dog"], "001.png": ["Cat"], "002.png": ["dog"], "003.png": [], "004.png": ["a, b"]}
@@ -170,3 +171,10 @@ def test_any_header_is_read_or_refused(text, start):
         assert "Write: -- @param" in str(error)
     else:
         assert query.body.endswith("SELECT 1")
+
+
+def test_a_macro_over_any_view_may_name_its_parameter_after_a_column(text_index, tmp_path):
+    with duckdb.connect(shutil.copyfile(text_index, tmp_path / "index.duckdb")) as connection:
+        for view in built_in_views():
+            names = ", ".join(f'"{name}"' for name in {*view.columns, "value", "position", "layer_id", "input_key"})
+            connection.execute(f"CREATE OR REPLACE MACRO mine({names}) AS TABLE SELECT count(*) FROM {view.name}")

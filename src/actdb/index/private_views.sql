@@ -8,7 +8,7 @@ CREATE OR REPLACE VIEW _actdb_store.image_details AS
 SELECT i.* RENAME (name AS file_name), m.* EXCLUDE (input_key) FROM _actdb_store.inputs i JOIN _actdb_store.images m USING (input_key);
 
 CREATE OR REPLACE VIEW _actdb_store.scan_inputs AS
-SELECT scan_id, input_key FROM _actdb_store.scan_images UNION ALL SELECT scan_id, input_key FROM _actdb_store.scan_passages;
+SELECT v.scan_id, v.input_key FROM _actdb_store.scan_images v UNION ALL SELECT v.scan_id, v.input_key FROM _actdb_store.scan_passages v;
 
 -- Each span in each passage that it reaches into, with its characters counted from the passage's start. Both sides are
 -- cut into blocks of characters first, or every span of a long document would be compared with every passage of it.

@@ -30,7 +30,7 @@ def page(connection: Connection, args: Args) -> Context:
         categories="SELECT dataset, category, images FROM categories WHERE images > 0 ORDER BY images DESC, category",
         files=f"FROM images WHERE is_current AND contains(lower(nfc_normalize(file_name)), {wanted})\n"
         f"ORDER BY file_name LIMIT {MOST}",
-        documents=f"SELECT document, min(passage_key) AS passage_key, count(DISTINCT passage_key) AS passages\n"
+        documents="SELECT document, min(passage_key) AS passage_key, count(DISTINCT passage_key) AS passages\n"
         f"FROM passages WHERE contains(lower(nfc_normalize(document)), {wanted}) GROUP BY document_key, document\n"
         f"ORDER BY document LIMIT {MOST}",
         notes=f"{call('search_notes', text)} LIMIT {MOST}",

@@ -6,13 +6,13 @@ WITH counted AS (
     FROM _actdb_store.categories c JOIN _actdb_store.label_sources s USING (label_source_id)
     GROUP BY s.dataset_id, c.category
 ), present AS (
-    SELECT dataset_id, category, count(*) AS images
-    FROM (SELECT dataset_id, unnest(categories) AS category FROM counted)
-    GROUP BY dataset_id, category
+    SELECT t.dataset_id, t.category, count(*) AS images
+    FROM (SELECT c.dataset_id, unnest(c.categories) AS category FROM counted c) t
+    GROUP BY t.dataset_id, t.category
 ), checked AS (
-    SELECT dataset_id, category_key, images
-    FROM (SELECT dataset_id, pool_id, count(*) AS images FROM counted JOIN _actdb_store.pool_checklists USING (dataset_id, checklist_id) GROUP BY ALL)
-    JOIN _actdb_store.category_pools USING (dataset_id, pool_id)
+    SELECT p.dataset_id, p.category_key, k.images
+    FROM (SELECT dataset_id, pool_id, count(*) AS images FROM counted JOIN _actdb_store.pool_checklists USING (dataset_id, checklist_id) GROUP BY ALL) k
+    JOIN _actdb_store.category_pools p USING (dataset_id, pool_id)
 )
 SELECT
     d.name AS dataset,  -- The dataset.

@@ -17,6 +17,6 @@ SELECT
 FROM _actdb_store.weights w
 JOIN _actdb_store.convolutions c USING (convolution_id)
 JOIN (
-    SELECT model_fingerprint, min(model) AS model, list(name ORDER BY name) AS scans
-    FROM _actdb_store.scans GROUP BY model_fingerprint
+    SELECT s.model_fingerprint, min(s.model) AS model, list(s.name ORDER BY s.name) AS scans
+    FROM _actdb_store.scans s GROUP BY s.model_fingerprint
 ) m USING (model_fingerprint)

@@ -11,7 +11,7 @@ FROM (
     FROM _actdb_store.checks c JOIN _actdb_store.categories every USING (label_source_id)
     WHERE c.categories IS NULL
     UNION ALL
-    SELECT label_source_id, input_key, unnest(categories) FROM _actdb_store.checks
+    SELECT c.label_source_id, c.input_key, unnest(c.categories) FROM _actdb_store.checks c
 ) k
 JOIN _actdb_store.label_sources s USING (label_source_id)
 LEFT JOIN _actdb_store.labels l USING (label_source_id, input_key, category)

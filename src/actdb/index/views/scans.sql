@@ -8,7 +8,7 @@ SELECT
     (SELECT count(*) FROM _actdb_store.scan_inputs v WHERE v.scan_id = s.scan_id) AS images,  -- How many images it holds, or passages.
     (SELECT list(l.name ORDER BY l.layer_id) FROM _actdb_store.layers l WHERE l.scan_id = s.scan_id) AS layers,  -- The layers stored.
     d.is_probe,  -- Whether the dataset is a probe set, which saved queries never take unasked.
-    s.name IN (SELECT name FROM _actdb_store.defaults WHERE kind = 'scan') AS is_default,  -- Whether `actdb default` chose it.
+    s.name IN (SELECT c.name FROM _actdb_store.defaults c WHERE c.kind = 'scan') AS is_default,  -- Whether `actdb default` chose it.
     s.preprocessing,  -- How a picture or a document became the model's input.
     s.runtime,  -- What ran the model, and on which device.
     s.versions,  -- Versions of the software that last added to it.

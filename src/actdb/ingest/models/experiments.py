@@ -118,7 +118,7 @@ def with_tested_places(network: Network, layers: Sequence[Layer]) -> list[Layer]
         return list(layers)
     width, height = network.preprocessing.crop
     side = max(min(width, height) // 8, 1)
-    tap, plain = Tap(network, placed, torch.clone), fixed_picture(width, height, contrast=0.25)
+    tap, plain = Tap(network, placed, "vectors"), fixed_picture(width, height, contrast=0.25)
     patch = 255 * (fixed_picture(side, side, grain=max(side // 4, 1)) > 127).to(torch.uint8)
     undisturbed = tap(plain)
     verdicts: dict[str, list[bool]] = {layer.name: [] for layer in placed}
@@ -128,7 +128,7 @@ def with_tested_places(network: Network, layers: Sequence[Layer]) -> list[Layer]
         picture[:, top : top + side, left : left + side] = patch
         for layer, before, after in zip(placed, undisturbed, tap(picture), strict=True):
             # For each cell's own size, or a ViT's few huge tokens would hide the rest.
-            change = ((after - before).norm(dim=1) / (after.norm(dim=1) + before.norm(dim=1))).nan_to_num(0, 0, 0)
+            change = ((after - before).norm(dim=2) / (after.norm(dim=2) + before.norm(dim=2))).nan_to_num(0, 0, 0)
             own = under(layer.grid.rows, top, side)[:, None] & under(layer.grid.cols, left, side)
             if own.any() and change.max() > 0:
                 verdicts[layer.name].append(is_stirred(change.view(layer.grid.shape), own))
@@ -153,7 +153,7 @@ def is_stirred(change: Tensor, own: Tensor) -> bool:
 def mixes_pictures(network: Network, layers: Sequence[Layer]) -> bool:
     """Whether a picture's values depend on the others in its batch, as with a norm that uses the batch's statistics."""
     pictures = torch.cat([fixed_picture(*network.preprocessing.crop, contrast=contrast) for contrast in (0.25, 1)])
-    tap = Tap(network, layers, torch.clone)
+    tap = Tap(network, layers, "vectors")
     return not all(
         torch.allclose(
             alone[0], beside[0], rtol=0, atol=TOLERANCE * float(alone.nan_to_num().abs().max()), equal_nan=True

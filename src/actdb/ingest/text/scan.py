@@ -1,5 +1,6 @@
 """Scanning a corpus into an index: plan, compute in parts, publish."""
 
+import gc
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -149,6 +150,7 @@ def compute(
     prefix = [tokenizer.bos_token_id] if plan.preprocessing["bos"] else []
     sample = [prefix + ids for ids in pending.sample()]
     layers, response, facts = survey(checkpoint, tokenizer, plan, sample, allow_poor_fit)
+    gc.collect()  # A model and its hooks refer to each other, so nothing else would let go of it.
     say_cost(layers, pending)
     settings = TextSettings(checkpoint, plan.preprocessing, prefix, layers, plan.bases, response, device)
     made_by = [
@@ -159,7 +161,9 @@ def compute(
     parts = Parts(path, job_name(plan), [*made_by, plan.preprocessing, layers])
     start = partial(TextScanner, settings)
     job = Job("Scanning", "passages", pending.items(), start, FIRST_SHARD, LARGEST_SHARD, pending.load)
-    return run(job, parts, executor(cluster, checkpoint.folder)), facts, parts
+    finished = run(job, parts, executor(cluster, checkpoint.folder))
+    gc.collect()
+    return finished, facts, parts
 
 
 def say_cost(layers: list[dict[str, Any]], pending: Pending) -> None:
