@@ -13,12 +13,13 @@ import pytest
 from explorer_support import serving
 from PIL import Image
 from support import BIN, command, rows, shell, shell_error
+from text_support import write_jsonl
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 EXAMPLE = re.compile(r"^```(sh|sql|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)  # `text` and `py` blocks are not run.
 WITH_EXAMPLES = [name for name, path in PAGES.items() if EXAMPLE.search(path.read_text())]
-STARTS_EMPTY = ("README.md", "cars-and-animals.md", "labels.md", "models-and-pictures.md")
+STARTS_EMPTY = ("README.md", "cars-and-animals.md", "labels.md", "models-and-pictures.md", "text.md")
 NEEDS_BIGRAMS = ("cookbook.md", "known-bigrams.md")
 
 # Examples run as written, but for the downloads that tests cannot have and the size of the bigram runs.
@@ -70,7 +71,9 @@ def test_the_demo_finds_a_cat_unit_and_names_and_its_advice_works(demo, tmp_path
     assert all(row["categories"] == ["cat"] for row in rows(db, "top_images", unit=unit, k=16))
     assert " Hong Kong" in [row["text"] for row in rows(db, "known_bigrams")]
     sheets, advice = said.removeprefix("\nLook at:").split("Then try:")
-    assert [Image.open(path).format for path in sheets.split()] == ["PNG"] * 4
+    assert [Image.open(path).format for path in sheets.split()] == ["PNG"] * 5
+    [neuron] = set(re.findall(r"mlp3:\d+", said))
+    assert all(row["categories"] == ["code"] for row in rows(db, "top_passages", unit=neuron, k=12))
     run_script(advice.partition("actdb serve")[0], tmp_path)
 
 
@@ -140,6 +143,10 @@ def workplace(shared, weights, tmp_path_factory):
     (folder / "instances_val2017.json").write_text(json.dumps(coco))
     coco["images"] = [image | {"neg_category_ids": [], "not_exhaustive_category_ids": []} for image in coco["images"]]
     (folder / "lvis_v1_val.json").write_text(json.dumps(coco))
+    articles = [json.loads(line) for line in (shared / "text" / "gum.jsonl").read_bytes().splitlines()]
+    for article in articles:
+        article["text"], article["pos"] = article["text"][:150], [span for span in article["pos"] if span[1] <= 150]
+    write_jsonl(folder / "articles.jsonl", articles)
     scan(folder, weights)
     return folder
 

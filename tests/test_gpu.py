@@ -7,6 +7,7 @@ import torch
 from bigram_support import CIRCUIT, save_model
 from circuits_support import cats_and_cars
 from support import column
+from text_support import documents
 
 import actdb
 
@@ -102,3 +103,21 @@ def test_bigrams(indexes, tmp_path):
     order = "FROM bigrams ORDER BY neuron, first_id, second_id"
     assert np.array_equal(*(values(db, f"SELECT first_id, second_id {order}") for db in indexes))
     assert_close(indexes, f"SELECT margin, contribution, activation, logprob {order}")
+
+
+class Features(torch.nn.Linear):
+    def encode(self, vectors):
+        return self(vectors).relu()
+
+
+def test_text_with_an_sae(indexes, tiny_lm):
+    torch.manual_seed(0)
+    sae = Features(128, 40)
+    for db, device in indexes.items():
+        common = {"model": tiny_lm, "layers": "mlp1", "context": 24, "device": device, "db": db}
+        actdb.ingest_text(documents(), **common)
+        actdb.ingest_text(documents(), sae=sae, name="features", **common)
+    assert set(column(next(iter(indexes)), "SELECT runtime FROM scans")) == {f"torch on {GPU}"}
+    assert_close(
+        indexes, "SELECT max_value, min_value, mean_value FROM text_activations ORDER BY passage_key, layer, channel"
+    )

@@ -15,9 +15,10 @@ from .ingest.bigrams.phrases import ingest_phrases as ingest_phrases
 from .ingest.bigrams.runs import ingest_bigrams as ingest_bigrams
 from .ingest.bigrams.settings import BigramSettings as BigramSettings
 from .ingest.images import ingest_images as ingest_images
-from .ingest.labels import ingest_labels as ingest_labels
+from .ingest.labelling import ingest_labels as ingest_labels
 from .ingest.labels.records import LabelOptions as LabelOptions
 from .ingest.layer_list import list_layers as list_layers
+from .ingest.model_loading import load_model as load_model
 from .ingest.text.scan import ingest_text as ingest_text
 from .ingest.verification import verify as verify
 from .ingest.weights import ingest_weights as ingest_weights

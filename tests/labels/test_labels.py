@@ -10,12 +10,13 @@ from PIL import Image, ImageOps
 from pycocotools import mask as coco_mask
 
 import actdb
+from actdb import ingest_labels
 from actdb.errors import UserError
 from actdb.index.labels import describe_labels, drop_label_source, objects_in
 from actdb.index.reading import reading
 from actdb.index.summaries import rebuild_summaries
 from actdb.index.writing import writing
-from actdb.ingest.labels import ingest_labels, labels_are_current, publish_labels, read_labels
+from actdb.ingest.labels import labels_are_current, publish_labels, read_labels
 from actdb.ingest.labels.matching import Matcher
 
 

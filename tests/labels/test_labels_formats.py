@@ -13,10 +13,11 @@ from labels_support import add_dataset, categories, found_in, rows
 from pycocotools.coco import COCO
 from support import command
 
+from actdb import ingest_labels
 from actdb.errors import UserError
 from actdb.index.labels import objects_in
 from actdb.index.reading import reading
-from actdb.ingest.labels import ingest_labels, read_labels
+from actdb.ingest.labels import read_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 PETS = {"a.jpg": {"cat"}, "b.jpg": {"cat", "dog"}}

@@ -10,12 +10,12 @@ from pycocotools.coco import COCO
 from support import shell, shell_error
 
 import actdb
+from actdb import ingest_labels
 from actdb.errors import UserError
 from actdb.index.labels import drop_label_source, objects_in
 from actdb.index.reading import reading
 from actdb.index.summaries import rebuild_summaries
 from actdb.index.writing import writing
-from actdb.ingest.labels import ingest_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 

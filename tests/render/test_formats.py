@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from support import BIN, command
 
 import actdb
+from actdb.index.formats import write_csv, write_json
 from actdb.index.questions import Result
-from actdb.render.formats import write_csv, write_json
 from actdb.render.table import table_text, text_width
 
 MEMORY = duckdb.connect()

@@ -11,11 +11,11 @@ from actdb.commands.app import Device, app
 @app.command()
 def demo(
     folder: Annotated[Path, typer.Option(help="Where the pictures, the index and the sheets go.")] = Path("data/demo"),
-    bigrams: Annotated[bool, typer.Option(help="Also run the GPT-2 half, a download of 550 MB.")] = True,
+    bigrams: Annotated[bool, typer.Option(help="Also run GPT-2, for text and bigrams: a download of 550 MB.")] = True,
     device: Device = "auto",
     db: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: demo.duckdb in the folder.")] = None,
 ) -> None:
-    """Scan crops of scikit-image's photographs with a ResNet, find its cat unit, and list what GPT-2 knows.
+    """Find a ResNet's cat unit in photographs and GPT-2's code neuron in text, and list the names that GPT-2 knows.
 
     It ignores ACTDB_DB, so that it never adds to your own index unasked.
     """

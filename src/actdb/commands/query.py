@@ -43,9 +43,9 @@ def query(
       actdb query "FROM images JOIN 'ratings.csv' USING (file_name)" --file ratings.csv
     """
     from actdb.index.connection import Confinement, index_path, named_files
+    from actdb.index.formats import SUFFIXES, write_parquet
     from actdb.index.questions import ask, typed_pairs
     from actdb.index.reading import reading
-    from actdb.render.formats import SUFFIXES, write_parquet
 
     index = index_path(db)
     if output:
@@ -72,7 +72,7 @@ def query(
 
 
 def write_text(result: Result, format: str, out: IO[str], max_rows: int | None) -> None:
-    from actdb.render.formats import write_csv, write_json, write_jsonl
+    from actdb.index.formats import write_csv, write_json, write_jsonl
     from actdb.render.table import write_table
 
     if format == "table":

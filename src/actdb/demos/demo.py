@@ -1,4 +1,4 @@
-"""`actdb demo`: both halves of actdb, on data that needs no more than Hugging Face."""
+"""`actdb demo`: pictures, text and bigrams, on data that needs no more than Hugging Face."""
 
 import shlex
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 import actdb
 from actdb.demos.demo_bigrams import demo_bigrams
 from actdb.demos.demo_pictures import make_demo_pictures
+from actdb.demos.demo_text import demo_text
 from actdb.errors import require_extra
 from actdb.messages import say
 
@@ -28,20 +29,23 @@ def demo(folder: Path, db: Path, bigrams: bool = True, device: str = "auto") -> 
         for path, query in drawn.items():
             index.sheet(query, {"unit": unit, "k": TILES, "scan": SCAN}).save(path)
     say(f"By SQL, {unit} is the unit that most prefers cats (AUROC {best['auroc']:.2f}).\n")
-    charts = demo_bigrams(db, folder, device) if bigrams else []
+    neuron, charts = None, []
+    if bigrams:
+        neuron, passages = demo_text(db, folder, device)
+        charts = [passages, *demo_bigrams(db, folder, device)]
 
     print("\nLook at:", *drawn, *charts, sep="\n  ")
-    print("\nThen try:", *next_steps(db, unit, bigrams), sep="\n  ")
+    print("\nThen try:", *next_steps(db, unit, neuron), sep="\n  ")
 
 
-def next_steps(db: Path, unit: str, bigrams: bool) -> list[str]:
+def next_steps(db: Path, unit: str, neuron: str | None) -> list[str]:
     """Each names the index. With ACTDB_DB set to it, the user's own first scan would land there too."""
     index, activate = shlex.quote(str(db)), shlex.quote(str(Path(sys.prefix) / "bin" / "activate"))
     commands = [
         "queries list",
         f"query category_units layer={LAYER} category=motorcycle k=5",
         f"sheet top_images unit={unit} containing=motorcycle k=8 --whole -o motorcycles.png",
-        *(["query bigram_completions first=' Golden' k=3"] if bigrams else []),
+        *([f"query top_tokens unit={neuron} k=5", "query bigram_completions first=' Golden' k=3"] if neuron else []),
         "serve",
     ]
     return [

@@ -1,4 +1,4 @@
-"""The bigram half of `actdb demo`: the known-bigrams study on its own 20,000 tokens."""
+"""The bigram part of `actdb demo`: the known-bigrams study on its own 20,000 tokens."""
 
 from pathlib import Path
 

@@ -95,7 +95,10 @@ def copy_database(connection: Connection, draft: Path) -> None:
 
 
 def copy_rows(connection: Connection, old: str, schema_name: str, table_name: str, columns: list[str]) -> None:
-    """A table with a foreign key to itself goes a generation at a time, as DuckDB wants a row's parent there first."""
+    """A table with a foreign key to itself goes a generation at a time, as DuckDB wants a row's parent there first.
+
+    See test_a_row_needs_its_parent_first.
+    """
 
     def listed(names: list[str]) -> str:
         return ", ".join(map(identifier, names))

@@ -223,6 +223,7 @@ def plain_errors() -> Iterator[None]:
         yield
     except (duckdb.Error, RuntimeError) as error:
         # DuckDB wraps Ctrl-C in an error of its own, and only spells it out if it came inside a stream of batches.
+        # See test_ctrl_c_or_too_little_memory_in_a_write_changes_nothing.
         if isinstance(error.__cause__, KeyboardInterrupt) or re.search(
             "Query interrupted|KeyboardInterrupt", str(error)
         ):

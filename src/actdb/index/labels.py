@@ -73,7 +73,6 @@ def objects_in(connection: Connection, input_keys: Iterable[int]) -> dict[int, l
     found: dict[int, list[Object]] = {int(key): [] for key in input_keys}
     if not found:
         return found
-    # Written out, since binding a list imports numpy and stops DuckDB from skipping the other images' rows.
     rows = connection.execute(
         f"""
         SELECT o.input_key, o.category, o.x, o.y, o.width, o.height, o.is_crowd, i.height, o.mask

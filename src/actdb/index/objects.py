@@ -121,6 +121,7 @@ def install_objects(connection: Connection) -> None:
     index_id = uuid4().hex
     # DuckDB binds a new macro's body, which is slow, and fails if a user's query reads a table that they have dropped
     # or a query not yet made. It gives up quietly at a table that a parameter names, so for now the check is one.
+    # See test_a_new_macro_is_bound_up_to_a_table_that_a_parameter_names.
     connection.execute(f"CREATE OR REPLACE MACRO {OWN_INDEX_CHECK}(id, parameter) AS TABLE FROM query_table(parameter)")
     kept = []
     for query in stored_queries(connection) + built_in_queries():
@@ -227,6 +228,7 @@ def with_guarded_limits(sql: str) -> str:
     """Each `LIMIT k` as an expression of the same value.
 
     As DuckDB 2.0.1 makes a macro, it takes a bare parameter there for a column, and fails with an internal error.
+    See test_a_query_of_one_column_can_take_its_limit_from_a_parameter.
     """
     kinds = dict(duckdb.tokenize(sql))
 

@@ -7,7 +7,7 @@ from actdb.index.connection import STORE, Connection, records
 
 
 def key_list(keys: Iterable[int]) -> str:
-    """Written out, since DuckDB cannot use a bound list to skip other rows."""
+    """Written out, since DuckDB cannot use a bound list to skip other rows. See test_a_bound_list_skips_no_rows."""
     return ", ".join(f"{key:d}" for key in keys) or "NULL"
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +33,9 @@ class Result:
     def run(self) -> Connection:
         return self.connection.execute(self.sql, self.values or None)
 
+    def rows(self) -> Rows:
+        return Rows(self.run())
+
     def arrow(self) -> Any:
         cursor = self.run()
         # DuckDB warns of a copy, which costs less than binding a saved query twice, as its advice would.
@@ -48,9 +51,16 @@ class Result:
         return [(name, type_name) for name, type_name, *_ in described.fetchall()]
 
 
-def batches(cursor: Connection) -> Iterator[list[tuple[Any, ...]]]:
-    while rows := cursor.fetchmany(BATCH_ROWS):
-        yield rows
+class Rows:
+    """A result as it is fetched. Other packages get this, and never DuckDB's cursor."""
+
+    def __init__(self, cursor: Connection) -> None:
+        self.names: list[str] = [column[0] for column in cursor.description]
+        self.take: Callable[[int], list[tuple[Any, ...]]] = cursor.fetchmany
+
+    def batches(self) -> Iterator[list[tuple[Any, ...]]]:
+        while rows := self.take(BATCH_ROWS):
+            yield rows
 
 
 def ask(connection: Connection, name_or_sql: str, params: Mapping[str, Any] | None = None) -> Result:

@@ -124,7 +124,7 @@ def ingest_images(
         settings = ScanSettings(known, plan.layers, listing.root, bool(previews), device, white)
         facts = LayerFacts()
         if bases and (plan.pending or joins_bases(pairs, bases)):
-            from actdb.ingest.bases.pictures import picture_facts
+            from actdb.ingest.picture_facts import picture_facts
 
             facts = picture_facts(settings, bases, held, pairs, list(listing.stamps), allow_poor_fit)
             settings = replace(settings, bases=[basis for basis in bases if basis.name in plan.layers])

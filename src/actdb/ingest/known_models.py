@@ -12,6 +12,7 @@ from actdb.geometry import Preprocessing
 from actdb.index.connection import Connection
 from actdb.index.scans import models, scans
 from actdb.ingest.models.identity import identify
+from actdb.ingest.models.language import Checkpoint, find_language_model
 from actdb.ingest.models.model import FACTORY, Model
 from actdb.ingest.models.response import first_difference
 
@@ -92,3 +93,12 @@ def model_of_scan(
         f"These are not the model and weights that made {scan['name']}: {scan['model']}, sha256 "
         f"{scan['weights_sha256'][:12]}. Pass those."
     )
+
+
+def checkpoint_of_scan(scan: dict[str, Any], model: Any = None, download: bool = False) -> Checkpoint:
+    """The same for a scan of text."""
+    checkpoint = find_language_model(str(model or scan["model_source"]), download or model is not None)
+    precision = json.loads(scan["preprocessing"])["precision"]
+    if fingerprint([checkpoint.files_fingerprint(), precision]) != scan["files_fingerprint"]:
+        raise UserError(f"{checkpoint.name} is not the model that made {scan['name']}. Pass that with --model.")
+    return checkpoint

@@ -96,8 +96,9 @@ class Sheet:
     def without_copies[Cell: (Tile, Excerpt)](self, cells: list[Cell], inputs: list[Row]) -> list[Cell]:
         """If that was asked for. An input may still come once for each unit, pole and row of the sheet."""
         firsts: dict[object, Cell] = {}
+        columns: list[str] = ["scan", "layer", "channel", "pole", self.row_by or "pole"]
         for place, (cell, source) in enumerate(zip(cells, inputs, strict=True)):
-            group = (str(cell.row.get(name)) for name in ("scan", "layer", "channel", "pole", self.row_by or "pole"))
+            group = [str(cell.row.get(name)) for name in columns]
             firsts.setdefault((source["sha256"], *group) if self.options.unique else place, cell)
         self.rows = [cell.row for cell in firsts.values()]
         return list(firsts.values())
@@ -201,9 +202,9 @@ class Sheet:
 
 
 def fetch_rows(connection: Connection, question: str, params: Mapping[str, Any]) -> tuple[list[str], Sequence[Row]]:
-    cursor = ask(connection, question, params).run()
-    names = [column[0].lower() for column in cursor.description]
-    rows = cursor.fetchmany(MAX_ROWS + 1)
+    found = ask(connection, question, params).rows()
+    names = [name.lower() for name in found.names]
+    rows = found.take(MAX_ROWS + 1)
     if len(rows) > MAX_ROWS:
         raise UserError(f"The query gives more than the {MAX_ROWS:,} rows that a sheet can show. Add a LIMIT, or k.")
     if not rows:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
-from actdb.index.questions import BATCH_ROWS, Result, batches
+from actdb.index.questions import BATCH_ROWS, Result
 from actdb.messages import printable
 
 GAP = "  "
@@ -22,17 +22,17 @@ class Column:
 
 def write_table(result: Result, out: IO[str], max_rows: int | None = None, max_width: int | None = None) -> None:
     """Without `max_rows`, a long result comes as one table after another."""
-    values = result.run()
-    names = [column[0] for column in values.description]
+    values = result.rows()
+    names = values.names
     if names == ["explain_key", "explain_value"]:
-        out.writelines(printable(line) + "\n" for _, plan in values.fetchall() for line in plan.splitlines())
+        out.writelines(printable(line) + "\n" for _, plan in values.take(BATCH_ROWS) for line in plan.splitlines())
         return
     if max_rows is None:
-        out.write(table_text(names, values.fetchmany(BATCH_ROWS), max_width))
-        for rows in batches(values):
+        out.write(table_text(names, values.take(BATCH_ROWS), max_width))
+        for rows in values.batches():
             out.write("\n" + table_text(names, rows, max_width))
         return
-    rows = values.fetchmany(max_rows + 1)
+    rows = values.take(max_rows + 1)
     out.write(table_text(names, rows[:max_rows], max_width))
     if len(rows) > max_rows:
         out.write(f"Cut off after {max_rows:,} rows. For all of them use --max-rows 0, --format or -o.\n")

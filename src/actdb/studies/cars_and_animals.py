@@ -79,7 +79,7 @@ def study(
     )
     if groups:  # A mistyped one should not wait for the other ingests.
         with reading(index) as connection:
-            ask(connection, "label_shares", {"unit": unit, "groups": groups, "scan": scanned.scan}).run()
+            ask(connection, "label_shares", {"unit": unit, "groups": groups, "scan": scanned.scan}).rows()
     ingest_weights(scan=scanned.scan, weights=weights, db=index)
     ingest_shapes(scan=scanned.scan, weights=weights, device=device, db=index)
     if attributions:

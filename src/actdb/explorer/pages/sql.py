@@ -8,12 +8,12 @@ from typing import Any
 from actdb.errors import UserError
 from actdb.explorer.panels import Args, choice, inline_pictures, page_message
 from actdb.index.connection import Connection, plain_errors
+from actdb.index.formats import write_csv, write_json
 from actdb.index.questions import Result
 from actdb.index.sandbox import ask_to_read, whole_result
 from actdb.render.charts import chart_for
 from actdb.render.crops import TileStyle
 from actdb.render.excerpts import names_passages, read_excerpts
-from actdb.render.formats import write_csv, write_json
 from actdb.render.sheet_files import PNG, data_uri
 from actdb.render.sheets import Sheet, SheetOptions, short_number
 from actdb.render.table import cell_text
@@ -81,10 +81,10 @@ def answer(connection: Connection, args: Args, max_rows: int) -> Answer:
 def first_rows(connection: Connection, sql: str, max_rows: int) -> tuple[list[str], list[tuple[Any, ...]], bool]:
     try:
         with plain_errors():
-            cursor = ask_to_read(connection, sql).run()
-            names = [column[0] for column in cursor.description]
+            found = ask_to_read(connection, sql).rows()
+            names = found.names
             most = min(max_rows, max(MAX_CELLS // len(names), 1))
-            values = cursor.fetchmany(most + 1)
+            values = found.take(most + 1)
     except UserError as error:
         raise UserError(located(error)) from None
     return names, values[:most], len(values) > most

@@ -1,4 +1,5 @@
 -- Vectors are stored uncompressed, because DuckDB's float compression makes lists of weights half as large again.
+-- See test_compression_makes_lists_of_weights_larger.
 
 CREATE TABLE _actdb_store.language_models (
     model_id INTEGER NOT NULL,

@@ -51,7 +51,7 @@ def load_directions(given: Any) -> Basis:
     return Basis(
         "directions",
         path.stem if path else "directions",
-        path and str(path),
+        str(path) if path else None,
         tensors_sha256({"directions": matrix, "biases": biases}),
         Projection(matrix, biases),
         reads=matrix.shape[1],

@@ -1,11 +1,12 @@
 """Loading again the SAEs and directions that an index names, to check its values."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from actdb.errors import UserError
-from actdb.ingest.bases.basis import Basis
+from actdb.ingest.bases.basis import UNKNOWN, Basis
 from actdb.ingest.bases.directions import load_directions
 from actdb.ingest.bases.saes import load_sae
 
@@ -25,14 +26,16 @@ def reloaded(
     return bases, read, left_out
 
 
-def basis_of(row: Mapping[str, Any], download: bool) -> Basis:
+def basis_of(row: Mapping[str, Any], download: bool, given: Basis | None = None) -> Basis:
     location = row["location"]
-    if location is None:
-        raise UserError("It was passed from Python, and is not in a file.")
-    if not Path(location).is_absolute() and not download:
-        raise UserError(f"It is the release {location}. Add --download to fetch that.")
-    basis = (load_sae if row["basis"] == "sae" else load_directions)(location)
+    if not given and location is None:
+        raise UserError(f"{row['layer']} was passed from Python, and is not in a file.")
+    if not given and not Path(location).is_absolute() and not download:
+        raise UserError(f"{row['layer']} is the release {location}. Add --download to fetch that.")
+    basis = given or (load_sae if row["basis"] == "sae" else load_directions)(location)
     if basis.sha256 != row["sha256"]:
         raise UserError(f"{location} has changed since the scan.")
-    basis.name, basis.source = row["layer"], row["source_layer"]
-    return basis
+    is_transcoder = basis.target not in ("", basis.source)
+    return replace(
+        basis, name=row["layer"], source=row["source_layer"], target=UNKNOWN if is_transcoder else row["source_layer"]
+    )

@@ -6,15 +6,13 @@ from typing import Any
 
 import torch
 
-from actdb.errors import UserError
-from actdb.files import fingerprint
 from actdb.index.bases import model_layers
 from actdb.index.consistency import sample_passages, stored_activations
 from actdb.index.reading import reading
 from actdb.ingest.bases.stored import reloaded
 from actdb.ingest.devices import true_float32
 from actdb.ingest.differences import differences
-from actdb.ingest.models.language import find_language_model
+from actdb.ingest.known_models import checkpoint_of_scan
 from actdb.ingest.models.language_loading import load_tokenizer
 from actdb.ingest.recorder import Recorder
 from actdb.ingest.text.network import TextNetwork
@@ -27,9 +25,7 @@ def recheck_text(
 ) -> tuple[int, list[str], list[str]]:
     """How many passages were recomputed, what differed, and why any layer was left out."""
     used = json.loads(scan["preprocessing"])
-    checkpoint = find_language_model(str(model or scan["model_source"]), download or model is not None)
-    if fingerprint([checkpoint.files_fingerprint(), used["precision"]]) != scan["files_fingerprint"]:
-        raise UserError(f"{checkpoint.name} is not the model that made {scan['name']}. Pass that with --model.")
+    checkpoint = checkpoint_of_scan(scan, model, download)
     with reading(path) as connection:
         passages = sample_passages(connection, scan["scan_id"], sample)
         stored = stored_activations(connection, scan["scan_id"], [passage["input_key"] for passage in passages])

@@ -55,7 +55,7 @@ def entries(corpus: Corpus, columns: Collection[str]) -> Iterator[Entry]:
 
 def folder_entries(folder: Path, columns: Collection[str]) -> Iterator[Entry]:
     """Each file is a document, unless the folder holds tables and no .txt. Then it is a dataset in shards."""
-    files = {}
+    files: dict[str, Path] = {}
     for parent, folders, names in folder.walk():
         folders[:] = [name for name in folders if not name.startswith((".", "__")) and not OUR_OWN.search(name)]
         found = (parent / name for name in names if not name.startswith(".") and not OUR_OWN.search(name))

@@ -106,7 +106,8 @@ class TextNetwork:
 
     def watch(self, name: str, module: nn.Module, is_input: bool) -> None:
         def seen(*given: Any) -> None:
-            found = self.running.found
+            if (found := getattr(self.running, "found", None)) is None:  # Someone has called the plain model.
+                return
             found.setdefault(name, next(tensors_in(list(given))).clone())  # The model may go on to overwrite it.
             if len(found) == len(self.layers):
                 raise AllSeen
@@ -119,8 +120,11 @@ class TextNetwork:
     def __call__(self, ids: Tensor) -> dict[str, Tensor]:
         """Passages of one length to each layer's (passages, tokens, channels), in float32. Nothing is ever padded."""
         self.running.found = found = {}  # type: ignore[var-annotated]
-        with suppress(AllSeen):
-            self.forward(ids)
+        try:
+            with suppress(AllSeen):
+                self.forward(ids)
+        finally:
+            self.running.found = None
         for name in self.layers:
             if name not in found:
                 raise UserError(f"{self.name} never reaches {name}. `actdb layers MODEL` lists the layers that it has.")

@@ -17,7 +17,8 @@ def unit_directions(model: Any, layer: str) -> Directions | None:
         return Directions(space_of(layer))
     if (site := usual_sites(model).get(layer)) is None:
         return None
-    rows = (site[0].weight.T if isinstance(site[0], nn.Linear) else site[0].weight).float()
+    weight = site[0].get_parameter("weight")
+    rows = (weight.T if isinstance(site[0], nn.Linear) else weight).float()
     block = model.get_submodule(blocks_path(model))[int(layer.removeprefix("mlp"))]
     norm = getattr(block, "post_feedforward_layernorm", None)  # As in Gemma.
     return Directions(RESIDUAL, rows * gains(norm, rows.shape[1])[0] if norm else rows)

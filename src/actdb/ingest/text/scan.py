@@ -106,7 +106,8 @@ def ingest_text(
             held = stored_passages(connection, plan.scan_id) if connection and plan.scan_id and plan.adds_layers else ()
             pending = Pending(scratch, plan, tokenizer, documents, iter(held))
 
-        finished, facts, parts = [], LayerFacts(), None
+        finished: list[Part] = []
+        facts, parts = LayerFacts(), None
         if plan.layers or joins_bases(plan.pairs, bases):
             finished, facts, parts = compute(
                 path, checkpoint, tokenizer, plan, pending, allow_poor_fit, device, cluster

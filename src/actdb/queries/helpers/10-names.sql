@@ -1,6 +1,6 @@
 -- Users' names to ids. The plain lookups fold to constants, so DuckDB skips the rows of other units. The check_ macros
 -- return 1 or raise; they only fire reliably as `FROM range(check_...(...))`. Each use of a macro is bound anew at every
--- call, which is most of a small query's time, so keep them lean.
+-- call, which is most of a small query's time, so keep them lean. See test_an_unneeded_error_is_dropped.
 
 CREATE OR REPLACE MACRO _actdb_store.nearest(given, choices) AS
     list_aggregate(

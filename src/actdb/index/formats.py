@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from actdb.index.connection import identifier, literal
-from actdb.index.questions import Result, batches
+from actdb.index.questions import Result
 
 SUFFIXES = {
     ".csv": "csv",
@@ -27,9 +27,9 @@ def write_csv(result: Result, out: IO[str]) -> int:
     texts = [f"#{place}::VARCHAR" for place in range(1, len(columns) + 1)]
     numeric = [bool(NUMBER_TYPE.fullmatch(type_name)) for _, type_name in columns]
     header, guarded = result.connection.execute(f"SELECT {names}").fetchall()[0]
-    lines = result.select(csv_line(texts, numeric)).run()
+    lines = result.select(csv_line(texts, numeric)).rows()
     out.write(header)
-    for rows in batches(lines):
+    for rows in lines.batches():
         out.write("".join([line for line, _ in rows]))
         guarded += sum([count for _, count in rows])
     return int(guarded)
@@ -53,7 +53,7 @@ def csv_line(texts: list[str], numeric: list[bool]) -> str:
 
 
 def json_lines(result: Result) -> Iterator[list[str]]:
-    for rows in batches(result.select("to_json(_result)").run()):
+    for rows in result.select("to_json(_result)").rows().batches():
         yield [strict_json(line) if "NaN" in line or "Infinity" in line else line for (line,) in rows]
 
 
@@ -76,7 +76,7 @@ def write_jsonl(result: Result, out: IO[str]) -> None:
 
 
 def write_parquet(result: Result, path: Path) -> None:
-    # DuckDB would round 128-bit integers, such as its sums, to doubles.
+    # DuckDB would round 128-bit integers, such as its sums, to doubles. See test_parquet_rounds_huge_integers.
     exact = result.select(
         ", ".join(
             f"#{place}{'::DECIMAL(38, 0)' if type_name.endswith('HUGEINT') else ''} AS {identifier(name)}"
