@@ -10,10 +10,11 @@ from .index.notes import remove_note as remove_note
 from .index.notes import set_note as set_note
 from .index.own_queries import drop_query as drop_query
 from .index.own_queries import save_query as save_query
-from .ingest.attributions import ingest_attributions as ingest_attributions
 from .ingest.bigrams.phrases import ingest_phrases as ingest_phrases
 from .ingest.bigrams.runs import ingest_bigrams as ingest_bigrams
 from .ingest.bigrams.settings import BigramSettings as BigramSettings
+from .ingest.explain.attributions import ingest_attributions as ingest_attributions
+from .ingest.explain.trials import Trial as Trial
 from .ingest.images import ingest_images as ingest_images
 from .ingest.labelling import ingest_labels as ingest_labels
 from .ingest.labels.records import LabelOptions as LabelOptions
@@ -25,6 +26,7 @@ from .ingest.weights import ingest_weights as ingest_weights
 from .studies.cars_and_animals import study as study
 from .studies.report import report as report
 from .studies.shapes import ingest_shapes as ingest_shapes
+from .trying import try_input as try_input
 from .upkeep import compact as compact
 from .upkeep import default as default
 from .upkeep import drop as drop

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 import actdb
 from actdb import UserError
-from actdb.ingest import attributor
+from actdb.ingest.explain import tasks
 from actdb.ingest.parts import Parts
 from actdb.studies.shapes import draw_shape
 
@@ -195,11 +195,11 @@ def test_any_model_takes_shapes_and_any_labelled_folder_is_a_probe(tmp_path, mon
     db = tmp_path / "tiny.duckdb"
     tiny.scan(tiny.noise_folder(tmp_path / "noise", range(8)), db)
     unit = f"{column(db, 'SELECT layer FROM layers')[0]}:1"
-    for refused in (actdb.ingest_weights, lambda db: actdb.ingest_attributions(unit, db=db)):
-        with pytest.raises(UserError, match="only for InceptionV1"):
+    with pytest.raises(UserError, match="only for InceptionV1"):
+        actdb.ingest_weights(db=db)
+    for refused in (actdb.ingest_shapes, lambda db: actdb.ingest_attributions(unit, db=db)):
+        with pytest.raises(UserError, match="--model"):
             refused(db=db)
-    with pytest.raises(UserError, match="--model"):
-        actdb.ingest_shapes(db=db)
     model = tiny.make()
     assert actdb.ingest_shapes(rotations=2, model=model, db=db).images == 16 * (4 * 2 + 3)
     counts = {row["category"]: row["images"] for row in rows(db, "probe_responses", unit=unit)}
@@ -303,7 +303,7 @@ def test_attributions_resume_follow_the_scan_and_refuse_changed_files(bare, weig
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("actdb.ingest.attributions.FIRST_SHARD", 4)
+        patch.setattr("actdb.ingest.explain.attributions.FIRST_SHARD", 4)
         patch.setattr(Parts, "save", interrupted)
         actdb.ingest_attributions(units, db=db)
     done = actdb.ingest_attributions(units, db=db)
@@ -317,7 +317,7 @@ def test_attributions_resume_follow_the_scan_and_refuse_changed_files(bare, weig
     late.rename(photos[0])
     actdb.ingest_images(folder, model=LUCENT, weights=weights, db=db)
     with monkeypatch.context() as patch:  # As if the pictures were now decoded otherwise.
-        patch.setattr(attributor, "read_picture", lambda *a, read=attributor.read_picture, **k: read(*a, **k) // 2)
+        patch.setattr(tasks, "read_picture", lambda *a, read=tasks.read_picture, **k: read(*a, **k) // 2)
         assert "not the stored" in actdb.ingest_attributions(units, db=db).left_out[photos[0].name]
     assert set(actdb.ingest_attributions(units, db=db).added.values()) == {2}
     assert worst_sum(db) == (len(UNITS) * 17 * 2, pytest.approx(0, abs=0.01))

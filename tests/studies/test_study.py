@@ -235,7 +235,8 @@ def test_a_report_needs_no_torch_and_says_what_is_lacking(tmp_path):
     arguments = ["-c", f"{blocked}; from actdb.cli import main; main()", "report", unit, "-o", page, "--db", db]
     subprocess.run([sys.executable, *arguments], check=True)
     text = words(page.read_text())
-    assert all(need in text for need in ("actdb ingest labels", "actdb ingest shapes", "only for InceptionV1"))
+    assert all(need in text for need in ("actdb ingest labels", "actdb ingest shapes", "actdb ingest attributions"))
+    assert "InceptionV1" not in text
     assert page.read_text().count("data:image/jpeg") >= 16
 
 

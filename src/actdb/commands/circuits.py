@@ -1,13 +1,15 @@
-"""Adding what explains a scanned unit: the model's weights, drawn shapes and attributions."""
+"""Explaining a scanned unit, by the model's weights, drawn shapes, attributions, or a trial on one input."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from actdb.commands.app import Cluster, Db, Device, Download, ingest_app
+from actdb.commands.app import Cluster, Db, Device, Download, app, ingest_app
 
 Scan = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the default or only scan.")]
+MovedModel = Annotated[str | None, typer.Option(help="The scan's model, if it has moved or is your own code.")]
+MovedSae = Annotated[list[str] | None, typer.Option(metavar="FOLDER", help="An SAE of the scan, if it has moved.")]
 MovedWeights = Annotated[Path | None, typer.Option(metavar="FILE", help="The scan's weights, if the file has moved.")]
 
 
@@ -31,7 +33,7 @@ def ingest_shapes(
     scan: Scan = None,
     rotations: Annotated[int, typer.Option(metavar="N", help="Draw each shape at N evenly spaced angles.")] = 1,
     dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Default: shapes, or shapes-N-angles.")] = None,
-    model: Annotated[str | None, typer.Option(help="The scan's model, if it has moved or is your own code.")] = None,
+    model: MovedModel = None,
     weights: MovedWeights = None,
     download: Download = False,
     device: Device = "auto",
@@ -62,21 +64,79 @@ def ingest_shapes(
 @ingest_app.command("attributions")
 def ingest_attributions(
     unit: Annotated[list[str], typer.Option(metavar="LAYER:CHANNEL", help="Repeat for several: they share one pass.")],
+    source: Annotated[
+        str | None,
+        typer.Option("--from", metavar="LAYER", help="An earlier layer or SAE. Default: the one just before."),
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", help="The strongest inputs at each pole. Default: 200.")
+    ] = None,
+    all_inputs: Annotated[
+        bool, typer.Option("--all", help="Every input: the default for InceptionV1 without --from.")
+    ] = False,
+    effects: Annotated[bool, typer.Option(help="Also silence the unit on its top 50 inputs, for unit_effects.")] = True,
     scan: Scan = None,
+    model: MovedModel = None,
     weights: MovedWeights = None,
+    sae: MovedSae = None,
+    download: Download = False,
     device: Device = "auto",
     cluster: Cluster = None,
     db: Db = None,
 ) -> None:
-    """Store what each input channel added to a unit of InceptionV1, at its max and its min in every image.
+    """Explain a unit: store what feeds it, its facets, its heat maps, and what it does to the model's outputs.
 
-    It reads the originals again. Run it again to resume, or to cover images added to the scan since. The inputs of a
-    unit in a 3x3 or 5x5 branch are the channels of that branch's bottleneck.
+    It runs the scan's model again, on the original pictures or the stored text. Run it again to resume, or to cover
+    what was added to the scan since.
 
     \b
       actdb ingest attributions --unit 4e:55
       actdb query weighted_inputs unit=4e:55 containing=cat
+      actdb sheet facet_images unit=4e:55 --heat
+      actdb query unit_effects unit=4e:55
     """
     import actdb
 
-    actdb.ingest_attributions(unit, scan=scan, weights=weights, device=device, cluster=cluster, db=db)
+    actdb.ingest_attributions(
+        unit,
+        source=source,
+        top=top,
+        all_inputs=all_inputs,
+        effects=effects,
+        scan=scan,
+        model=model,
+        weights=weights,
+        sae=sae,
+        download=download,
+        device=device,
+        cluster=cluster,
+        db=db,
+    )
+
+
+@app.command("try")
+def try_input(
+    given: Annotated[str, typer.Argument(metavar="PICTURE_OR_TEXT", help="A picture's file, or a sentence in quotes.")],
+    unit: Annotated[list[str], typer.Option(metavar="LAYER:CHANNEL", help="Repeat for several of one scan.")],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Draw the maps as a PNG or JPEG.")
+    ] = None,
+    scan: Scan = None,
+    model: MovedModel = None,
+    weights: MovedWeights = None,
+    sae: MovedSae = None,
+    download: Download = False,
+    db: Db = None,
+) -> None:
+    """Show a unit's value on one picture or sentence, and how that would rank in the scan. The index is not changed.
+
+    \b
+      actdb try photo.jpg --unit 4e:55 -o heat.png
+      actdb try "I would not hesitate" --unit mlp3:1605
+    """
+    import actdb
+
+    for trial in actdb.try_input(
+        given, unit, output, scan=scan, model=model, weights=weights, sae=sae, download=download, db=db
+    ):
+        print(trial)

@@ -51,6 +51,13 @@ def ingest_images(
     ] = None,
     dataset: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the folder's name.")] = None,
     scan: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's and the dataset's.")] = None,
+    maps: Annotated[
+        bool | None,
+        typer.Option(
+            help="Keep heat maps of each unit's 20 strongest images at each pole. Default: as for previews.",
+            show_default=False,
+        ),
+    ] = None,
     previews: Annotated[
         bool | None,
         typer.Option(
@@ -94,6 +101,7 @@ def ingest_images(
         dataset=dataset,
         scan=scan,
         previews=previews,
+        maps=maps,
         white=white,
         probe=probe,
         prune=prune,

@@ -1,5 +1,6 @@
 """From a user's name for a scan, layer or unit to the thing itself, by the very macros that saved queries use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ from actdb.errors import UserError, nearest
 from actdb.index.connection import STORE, Connection, records, scalar
 from actdb.index.scans import scans
 from actdb.layer_names import Channels, inception_layers, spellings_of
+
+MOST_UNITS = 64  # In one command.
 
 KNOWN_LAYERS = f"""
 SELECT model_fingerprint, layer, max(channels) FROM (
@@ -120,3 +123,16 @@ def find_model_unit(connection: Connection, unit: str, scan: str | None, on_trus
         f"Unknown layer {name!r}. Nearest: {nearest(name, layers)}."
         + " If the model has it and it was not scanned, add --unscanned." * may_exist
     )
+
+
+def units_of_one_scan(
+    connection: Connection, units: Sequence[str] | str, scan: str | None
+) -> tuple[list[Unit], dict[str, Any]]:
+    """The units, of which one string may name several with commas, and their scan."""
+    names = [name for given in ([units] if isinstance(units, str) else units) for name in given.split(",")]
+    if not 1 <= len(names) <= MOST_UNITS:
+        raise UserError(f"Name from 1 to {MOST_UNITS} units, such as --unit 4e:55.")
+    found = sorted({find_unit(connection, name, scan) for name in names})
+    if len(scans := sorted({unit.scan for unit in found})) > 1:
+        raise UserError(f"These units are of different scans: {', '.join(scans)}. Name one with --scan.")
+    return found, find_scan(connection, scans[0])

@@ -114,7 +114,8 @@ def remove(connection: Connection, kind: Kind, name: str, dataset: str | None, s
         rebuild_summaries(connection, dataset_id)
     elif kind == "previews":
         connection.execute(f"UPDATE {STORE}.datasets SET keeps_previews = false WHERE name = ?", [name])
-        connection.execute(f"DELETE FROM {STORE}.previews WHERE input_key IN ({DATASET_IMAGES})", [name])
+        for table in ("previews", "top_maps", "maps"):  # The map of an early layer is a picture too.
+            connection.execute(f"DELETE FROM {STORE}.{table} WHERE input_key IN ({DATASET_IMAGES})", [name])
     else:
         drop_scans(connection, kind, name)
 
@@ -132,8 +133,8 @@ def describe_loss(connection: Connection, kind: Kind, name: str, dataset: str | 
         hint = f"Nearest: {nearest(name, names)}." if names else "The index has none."
         raise UserError(f"Unknown {'dataset' if kind == 'previews' else kind} {name!r}. {hint}")
     if kind == "previews":
-        held = preview_count(connection, name)
-        return f"the {counted(held, 'preview')} of the dataset {name}, whose sheets will then need the originals"
+        held = counted(preview_count(connection, name), "preview")
+        return f"the {held} of the dataset {name}, whose sheets will then need the originals, and its heat maps"
     if kind == "labels":
         return f"the labels {name} of the dataset {labelled_dataset(connection, name, dataset)[1]}"
     if kind == "dataset":

@@ -69,6 +69,7 @@ def ingest_images(
     dataset: str | None = None,
     scan: str | None = None,
     previews: bool | None = None,
+    maps: bool | None = None,
     white: float | None = None,
     probe: bool = False,
     prune: bool = False,
@@ -122,6 +123,8 @@ def ingest_images(
 
         previews, white = plan.change.dataset["keeps_previews"], plan.change.dataset["white"]
         settings = ScanSettings(known, plan.layers, listing.root, bool(previews), device, white)
+        # The map of an early layer is a picture too.
+        settings = replace(settings, maps=bool(previews) if maps is None else maps)
         facts = LayerFacts()
         if bases and (plan.pending or joins_bases(pairs, bases)):
             from actdb.ingest.picture_facts import picture_facts
@@ -131,7 +134,7 @@ def ingest_images(
         # Until a scan is published, the index cannot tell the user's code from another version of it.
         computes = [f"{value:.3g}" for values in (identified.response or {}).values() for value in values]
         made_by = [known.files_fingerprint, computes, library_versions(known), *map(Basis.row, bases)]
-        parts = Parts(path, f"scan {plan.change.scan['name']}", [*made_by, plan.layers, previews, white])
+        parts = Parts(path, f"scan {plan.change.scan['name']}", [*made_by, plan.layers, previews, settings.maps, white])
         items = [scan_item(name, listing.stamps[name]) for name in plan.pending]
         job = Job("Scanning", "images", items, partial(Scanner, settings), FIRST_SHARD, LARGEST_SHARD)
         finished = run(job, parts, scan_executor(cluster, listing.root, plan.pending))

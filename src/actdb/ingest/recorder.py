@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from actdb.errors import UserError
 from actdb.ingest.bases.basis import Basis
-from actdb.ingest.models.tap import extremes
+from actdb.ingest.leaders import Leaders
+from actdb.ingest.models.tap import extremes, with_maps
 from actdb.ingest.recording import LEVELS, Dense, Record, Sparse
 from actdb.layer_names import is_residual
 
@@ -48,8 +49,10 @@ def encoded(basis: Basis, vectors: Tensor) -> Tensor:
 class Recorder:
     """`layers` are rows of the store's table of that name. Threads may share this."""
 
-    def __init__(self, layers: Sequence[Mapping[str, Any]], bases: Sequence[Basis]) -> None:
-        self.layers, self.bases = layers, {basis.name: basis for basis in bases}
+    def __init__(
+        self, layers: Sequence[Mapping[str, Any]], bases: Sequence[Basis], leaders: Mapping[str, Leaders] | None = None
+    ) -> None:
+        self.layers, self.bases, self.leaders = layers, {basis.name: basis for basis in bases}, leaders or {}
         self.moved: dict[tuple[str, torch.device], Basis] = {}
         self.turn = Lock()
 
@@ -77,6 +80,8 @@ class Recorder:
         if layer["storage"] == "nonzeros":
             return [self.nonzeros(layer, each) for each in values]
         cells = values.transpose(1, 2).contiguous()
+        if leaders := self.leaders.get(layer["name"]):
+            return list(map(leaders, with_maps(cells).cpu().numpy()))
         found = extremes(cells)
         if "maps" not in layer["storage"]:
             return list(map(Dense, found.cpu().numpy()))

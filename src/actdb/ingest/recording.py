@@ -14,10 +14,14 @@ LEVELS = 255  # A map's bytes run from the input's lowest value to its highest.
 
 
 class Dense(NamedTuple):
-    """`extremes` has a row for each channel, as `tap.extremes` gives it. `levels` is channels by positions."""
+    """`extremes` has a row for each channel, as `tap.extremes` gives it. `levels` is channels by positions.
+
+    If `levels` has only some of the channels, `mapped` says which.
+    """
 
     extremes: np.ndarray
     levels: np.ndarray | None = None
+    mapped: np.ndarray | None = None
 
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.extremes).all())  # One NaN or infinity anywhere shows in the mean.
@@ -35,6 +39,13 @@ class Sparse(NamedTuple):
 
 
 Record = Dense | Sparse
+
+
+def levels_of(maps: np.ndarray) -> np.ndarray:
+    """A byte for each value. Positions are the last axis."""
+    above = maps - maps.min(-1, keepdims=True)
+    span = above.max(-1, keepdims=True)
+    return np.ascontiguousarray(np.rint(above / np.where(span > 0, span, 1) * LEVELS), np.uint8)
 
 
 def layer_table(layer: dict[str, Any], records: Sequence[Record | None]) -> bytes:

@@ -51,13 +51,18 @@ class PictureModel(ScanModel):
         self.module, self.preprocessing, self.white = network.module, network.preprocessing, scan["white"] or FULL_RANGE
         self.tap = Tap(network, survey(network).choose(self.sources), "vectors")
 
-    def forward(self, picture: str | os.PathLike[str] | Image.Image) -> dict[str, Tensor]:
+    def seen(self, picture: str | os.PathLike[str] | Image.Image) -> dict[str, Any]:
         try:
-            opened = picture if isinstance(picture, Image.Image) else open_picture(Path(picture).read_bytes())
+            opened = (
+                picture if isinstance(picture, Image.Image) else open_picture(Path(picture).expanduser().read_bytes())
+            )
             upright = upright_rgb(opened, self.white)[0]
         except (OSError, Unreadable, UnknownRange) as error:
             raise UserError(f"Cannot read {picture}: {getattr(error, 'strerror', None) or error}.") from None
-        pixels = torch.tensor(np.asarray(self.preprocessing.cropped(self.preprocessing.resized(upright))))
+        return {"picture": self.preprocessing.cropped(self.preprocessing.resized(upright))}
+
+    def forward(self, picture: str | os.PathLike[str] | Image.Image) -> dict[str, Tensor]:
+        pixels = torch.tensor(np.asarray(self.seen(picture)["picture"]))
         return self.values(pixels[None], lambda batch: dict(zip(self.sources, self.tap(batch), strict=True)))
 
 
@@ -70,6 +75,10 @@ class TextModel(ScanModel):
         self.network = TextNetwork(model, self.sources, used["precision"])
         self.network.require_response(scan["response"])
         self.module = self.network.model
+
+    def seen(self, text: str) -> dict[str, Any]:
+        tokens = self.cutter.tokens(text)
+        return {"text": text, "token_starts": tokens.starts, "token_ends": tokens.ends}
 
     def forward(self, text: str) -> dict[str, Tensor]:
         ids, skipped = self.cutter.tokens(text).ids, len(self.prefix)

@@ -19,10 +19,12 @@ from actdb.geometry import Preprocessing
 from actdb.index.publish.images import PICTURES
 from actdb.index.publish.layers import layer_table_name
 from actdb.index.publish.scans import INPUTS
+from actdb.index.publish.top_maps import maps_table_name
 from actdb.ingest.bases.basis import Basis, sources_of
 from actdb.ingest.devices import choose_device, cores
+from actdb.ingest.leaders import Leaders, maps_table
 from actdb.ingest.models.engine_cache import start_engine
-from actdb.ingest.models.engines import library_versions
+from actdb.ingest.models.engines import Gives, library_versions
 from actdb.ingest.models.model import Model
 from actdb.ingest.parts import parquet
 from actdb.ingest.recording import Dense, Record, layer_table
@@ -44,6 +46,7 @@ class ScanSettings:
     device: str
     white: float | None = None
     bases: Sequence[Basis] = ()  # Those among the layers.
+    maps: bool = False
 
     def tapped(self) -> list[str]:
         return sources_of(self.layers, self.bases)
@@ -57,13 +60,17 @@ class Scanner:
     def __init__(self, settings: ScanSettings, eager: bool = False, threads: int | None = None) -> None:
         self.settings = settings
         self.files = PictureFiles(settings.root)
-        self.engine = start_engine(
-            settings.model, settings.tapped(), settings.device, eager, "vectors" if settings.bases else "extremes"
-        )
+        gives: Gives = "vectors" if settings.bases else "maps" if settings.maps else "extremes"
+        self.engine = start_engine(settings.model, settings.tapped(), settings.device, eager, gives)
         rows = {layer["name"]: layer for layer in self.engine.layers}
         rows |= {basis.name: basis.layer_row(rows[basis.source], "peaks") for basis in settings.bases}
         self.layers = [rows[name] for name in settings.layers]
-        self.record = self.through_bases() if settings.bases else lambda outputs: [list(map(Dense, o)) for o in outputs]
+        self.leaders = {
+            layer["name"]: Leaders(layer["channels"])
+            for layer in self.layers
+            if settings.maps and layer["storage"] == "peaks" and layer["centres"] != "none"
+        }
+        self.record = self.through_bases() if settings.bases else self.as_given
         self.threads = threads or cores()
         self.about = {
             "preprocessing": asdict(self.engine.preprocessing),
@@ -73,13 +80,19 @@ class Scanner:
             "versions": library_versions(settings.model),
         }
 
+    def as_given(self, outputs: Sequence[np.ndarray]) -> Sequence[Sequence[Record]]:
+        return [
+            [leaders(found) if (leaders := self.leaders.get(name)) else Dense(found[:, :5].copy()) for found in output]
+            for name, output in zip(self.settings.layers, outputs, strict=True)
+        ]
+
     def through_bases(self) -> Callable[[Sequence[np.ndarray]], Sequence[Sequence[Record]]]:
         """Apart from this, a scan whose graph is cached needs no torch."""
         import torch
 
         from actdb.ingest.recorder import Recorder
 
-        recorder, device = Recorder(self.layers, self.settings.bases), choose_device(self.settings.device)
+        recorder, device = Recorder(self.layers, self.settings.bases, self.leaders), choose_device(self.settings.device)
 
         @torch.no_grad()
         def record(outputs: Sequence[np.ndarray]) -> list[list[Record]]:
@@ -96,6 +109,8 @@ class Scanner:
         tables = {INPUTS: parquet(pa.Table.from_pylist(pictures, PICTURES.with_metadata(about)))}
         for layer, records in zip(self.layers, results, strict=True):
             tables[layer_table_name(layer["name"])] = layer_table(layer, records)
+            if layer["name"] in self.leaders:
+                tables[maps_table_name(layer["name"])] = maps_table(records)
         return tables
 
     def scan(self, items: list[str], advance: Advance) -> tuple[list[dict[str, Any]], list[list[Record | None]]]:

@@ -68,6 +68,13 @@ PANELS = {
     "similar": UnitPanel("similar_units", {"k": 8}, ("pole",)),
     "inputs": UnitPanel("unit_inputs", {"k": 8}, ("sign",)),
     "readers": UnitPanel("unit_readers", {"k": 8}, ("sign",)),
+    "facets": UnitPanel("unit_facets", {"k": 3}),
+    "facet_inputs": UnitPanel("facet_images"),
+    "sources": UnitPanel("weighted_inputs", {"k": 8, "strongest": 200}),
+    **{
+        f"effects_{effect}": UnitPanel("unit_effects", {"k": 8}, tail=f" WHERE effect = '{effect}'")
+        for effect in ("promotes", "suppresses")
+    },
     "tokens": UnitPanel(
         "top_tokens",
         {"k": 10},

@@ -70,6 +70,10 @@ class Subject:
     def noun(self) -> str:
         return input_noun(self.scan["kind"])
 
+    @property
+    def has_grid(self) -> bool:
+        return self.layer["centres"] in ("exact", "even")
+
     def panel(self, name: str, **arguments: Any) -> str:
         return PANELS[name].sql(self.layer, self.unit, **arguments)
 

@@ -61,7 +61,7 @@ class Sheet:
             options.tile or (256 if options.whole else 128), options.crop, options.whole, options.outline
         )
         self.columns = options.columns or (4 if options.whole else 8)
-        self.row_by = options.row_by or ("quantile" if "quantile" in names else None)
+        self.row_by = options.row_by or next((name for name in ("quantile", "facet") if name in names), None)
         if self.row_by and self.row_by not in names:
             raise UserError(f"There is no column {self.row_by} to make rows by. This query gives: {', '.join(names)}.")
         if options.pole and any(row.get("pole", options.pole) != options.pole for row in self.rows):

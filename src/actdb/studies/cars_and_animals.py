@@ -13,8 +13,8 @@ from actdb.files import cache_folder, replacing
 from actdb.index.connection import index_path
 from actdb.index.questions import ask
 from actdb.index.reading import reading
-from actdb.ingest.attributions import ingest_attributions
 from actdb.ingest.downloads import INCEPTION5H, Download, fetch
+from actdb.ingest.explain.attributions import ingest_attributions
 from actdb.ingest.images import ingest_images
 from actdb.ingest.listing import list_pictures
 from actdb.ingest.models.identity import identify

@@ -14,6 +14,7 @@ from actdb.messages import byte_size, say
 from actdb.render.panels import is_text
 from actdb.render.report_exhibits import Subject, figure
 from actdb.render.sheet_files import HTML_SUFFIXES, templates
+from actdb.studies import report_evidence as evidence
 from actdb.studies import report_sections as sections
 from actdb.studies.published import CARS_AND_ANIMALS, Published, comparison
 from actdb.version import VERSION
@@ -56,18 +57,16 @@ def report_page(
     subject = Subject(connection, find_scan(connection, layer["scan"]), f"{layer['layer']}:{summary['channel']}", layer)
     chosen = sections.choose_groups(subject, groups)
     beside_published, verdict = comparison(subject, published)
-    parts = [
-        sections.poles(subject),
-        *sections.tables(subject),
-        sections.labels(subject, chosen),
-        sections.the_rest(subject, chosen, summary),
-    ]
-    whole_range = sections.whole_range(subject, chosen)
-    if is_text(layer) or layer["basis"] != "channels":
-        parts.append(whole_range)
-    else:
-        parts += [sections.weights(subject), sections.probes(subject), whole_range]
-        parts += [sections.attributions(subject, chosen), beside_published]
+    own_channel = not is_text(layer) and layer["basis"] == "channels"
+    is_inception = own_channel and subject.scan["is_inception5h"] is not None
+    parts = [evidence.facets(subject)]
+    if not (feeding := evidence.attributions(subject, chosen)).missing:
+        parts += [feeding, evidence.effects(subject)]
+    parts += [sections.poles(subject), *sections.tables(subject), sections.labels(subject, chosen)]
+    parts += [sections.the_rest(subject, chosen, summary), sections.whole_range(subject, chosen)]
+    parts += [sections.weights(subject)] if is_inception else []
+    parts += [sections.probes(subject)] if own_channel else []
+    parts += [beside_published] if is_inception else []
     [dataset] = records(connection, "FROM datasets WHERE dataset = ?", [subject.scan["dataset"]])
     page = templates().get_template("report.html")
     text = page.render(
@@ -83,4 +82,4 @@ def report_page(
     left_out = [
         f'"{part.title}" is empty. {part.missing}' for part in parts if part.missing and part is not beside_published
     ]
-    return text, left_out + [verdict] * (subject.scan["is_inception5h"] is not None and parts[-1] is beside_published)
+    return text, left_out + [verdict] * is_inception

@@ -25,8 +25,6 @@ from actdb.render.report_exhibits import (
 
 STUDY_GROUPS = ("cat", "car/truck/bus", "dog")
 MOST_GROUPS = 8
-STRONGEST = 50  # Images of each group whose inputs are compared.
-ONLY_INCEPTION = "actdb has {} only for InceptionV1, where one weight or kernel joins two channels."
 
 
 @dataclass(frozen=True)
@@ -182,8 +180,6 @@ def whole_range(subject: Subject, groups: Groups) -> Section:
 
 def weights(subject: Subject) -> Section:
     title = "Inputs and readers"
-    if subject.scan["is_inception5h"] is None:
-        return Section("weights", title, "", missing=ONLY_INCEPTION.format("connections"))
     columns = {"rank": rank(), "unit": unit_name, "weight": barred("weight", "+.3f")}
     inputs = [
         subject.ask(heading, "", subject.panel("inputs", sign=sign), is_half=True).tabulate(columns)
@@ -227,54 +223,6 @@ def bottleneck_paths(subject: Subject) -> Exhibit:
             "bottleneck channel": number("bottleneck_channel"),
             "weight out": number("second_weight", "+.3f"),
             "product": barred("product", "+.3f"),
-        }
-    )
-
-
-def attributions(subject: Subject, groups: Groups) -> Section:
-    title = "Why it fired"
-    if subject.scan["is_inception5h"] is None:
-        return Section("attributions", title, "", missing=ONLY_INCEPTION.format("attributions"))
-    sql = subject.call("weighted_inputs", k=8, strongest=200)
-    overall = subject.ask("Inputs that add most at the top 200 peaks", "", sql).tabulate(
-        {
-            "unit": unit_name,
-            "mean contribution": barred("mean_contribution"),
-            "active in": number("active_share", ".0%"),
-            "weight": number("weight", "+.3f"),
-            "rank by weight": rank("weight_rank"),
-        }
-    )
-    if not overall.rows:
-        return Section("attributions", title, "", missing=overall.missing)
-    if lacking := overall.rows[0]["unattributed"]:
-        again = command("ingest", "attributions", "--unit", subject.unit, "--scan", subject.scan["name"])
-        overall.text = f"{lacking:,} of those images have no attributions yet. Run {again}."
-    text = "A large weight on a silent channel does nothing. A contribution is weight times activation, at the peak."
-    if overall.rows[0]["layer"].endswith("_bottleneck"):
-        text += " This unit's inputs are the channels of its branch's bottleneck."
-    compared = [two_groups(subject, groups)] if len(groups.members) > 1 else []
-    return Section("attributions", title, text, [overall, *compared])
-
-
-def two_groups(subject: Subject, groups: Groups) -> Exhibit:
-    first, second = list(groups.members)[:2]
-    sql = subject.call("compare_inputs", groups.members[first], groups.members[second], k=8, strongest=STRONGEST)
-    exhibit = subject.ask(f"Do {first} and {second} come in through the same channels?", "", sql)
-    if exhibit.rows:
-        row = exhibit.rows[0]
-        exhibit.text = (
-            f"Mean contributions in the {row['first_images']} strongest images with {first} and the "
-            f"{row['second_images']} with {second}, none having both. Over all inputs their cosine is "
-            f"{figure(row['cosine'], '.2f')}, where 1 is the same mixture."
-        )
-    return exhibit.tabulate(
-        {
-            "unit": unit_name,
-            f"with {first}": barred("first_mean", beside="second_mean"),
-            f"rank with {first}": rank("first_rank"),
-            f"with {second}": barred("second_mean", beside="first_mean"),
-            f"rank with {second}": rank("second_rank"),
         }
     )
 

@@ -7,7 +7,7 @@ from actdb.index.connection import STORE, Connection, identifier, records
 RENAMED = {"activations": "peaks", "attributed_images": "attributed_inputs", "image_labels": "input_labels"}
 # Summaries whose columns have changed, and the schema's scripts that make them or new tables.
 REMADE = ("checklists", "object_cells", "category_pools", "pool_checklists", "unit_profiles")
-NEW_SCRIPTS = ("inputs.sql", "names.sql", "regions.sql", "text.sql", "units.sql")
+NEW_SCRIPTS = ("explanations.sql", "inputs.sql", "names.sql", "regions.sql", "text.sql", "units.sql")
 
 
 def format_2(connection: Connection) -> None:
@@ -39,6 +39,7 @@ def drop_helpers(connection: Connection) -> None:
 def add_columns(connection: Connection) -> None:
     required = {
         ("about", "has_remains"): "BOOLEAN DEFAULT false",
+        ("attributed_inputs", "is_max"): "BOOLEAN DEFAULT true",
         ("datasets", "keeps_previews"): "BOOLEAN DEFAULT true",
         ("datasets", "kind"): "VARCHAR DEFAULT 'images'",
         ("layers", "storage"): "VARCHAR DEFAULT 'peaks'",
@@ -81,6 +82,9 @@ ALTER TABLE {STORE}.images DROP COLUMN is_current;
 INSERT INTO {STORE}.layer_inputs
 SELECT layer_id, input_key, grid_rows * grid_cols
 FROM {STORE}.peaks JOIN {STORE}.layers USING (layer_id) WHERE channel = 0 ORDER BY ALL;
+
+ALTER TABLE {STORE}.attributions ALTER source_channel TYPE INTEGER;
+INSERT INTO {STORE}.attributed_inputs SELECT layer_id, channel, input_key, false FROM {STORE}.attributed_inputs;
 
 CREATE TABLE {STORE}.unlabelled_inputs (dataset_id INTEGER NOT NULL, input_key INTEGER NOT NULL);
 CREATE TABLE {STORE}.models (model_fingerprint VARCHAR NOT NULL, files_fingerprint VARCHAR NOT NULL, response JSON);

@@ -10,6 +10,7 @@ import pyarrow as pa
 from actdb.index.connection import STORE, Connection, scalar
 from actdb.index.publish.layers import PartFiles, add_layer
 from actdb.index.publish.scans import ScanRows, about_scan, read_inputs, save_scan
+from actdb.index.publish.top_maps import add_top_maps, maps_table_name
 from actdb.index.references import remove_from_scan
 from actdb.index.rows import insert_table, new_ids
 
@@ -108,6 +109,8 @@ def add_parts(connection: Connection, dataset_id: int, scan_id: int, parts: Sequ
     insert_table(connection, "previews", pa.RecordBatchReader.from_batches(PREVIEWS, previews))
     for layer in about_scan(parts[0])["layers"]:
         layer_id = add_layer(connection, scan_id, layer, parts, by_part(found["input_key"] != 0))
+        if (name := maps_table_name(layer["name"])) in parts[0]:
+            add_top_maps(connection, layer_id, [part[name] for part in parts], by_part(found["input_key"] != 0))
         reconcile_layer(connection, layer_id, layer)
     return replaced
 
@@ -123,6 +126,7 @@ def reconcile_layer(connection: Connection, layer_id: int, found: dict[str, Any]
             f"""UPDATE {STORE}.layers SET centres = 'none', grid_rows = 1, grid_cols = 1 WHERE {this};
             UPDATE {STORE}.layer_inputs SET positions = 1 WHERE {this};
             UPDATE {STORE}.peaks SET max_position = 0, min_position = 0 WHERE {this};
+            DELETE FROM {STORE}.top_maps WHERE {this}; DELETE FROM {STORE}.maps WHERE {this};
             DELETE FROM {STORE}.region_cells WHERE {this}; DELETE FROM {STORE}.unit_rankings WHERE {this}"""
         )
 

@@ -24,7 +24,8 @@ CREATE TABLE _actdb_store.weights (
     kernel FLOAT[]              -- row by row; NULL if it is 1x1
 );
 
--- A unit that has attributions, and its convolution, so that they need no `actdb ingest weights`.
+-- A unit that has attributions, and its convolution, so that they need no `actdb ingest weights`. Attributions
+-- by gradient have 'gradient' for `through`, a bias of 0, and NULL for each weight.
 CREATE TABLE _actdb_store.attributed_units (
     layer_id INTEGER NOT NULL,
     channel INTEGER NOT NULL,
@@ -38,7 +39,8 @@ CREATE TABLE _actdb_store.attributed_units (
 CREATE TABLE _actdb_store.attributed_inputs (
     layer_id INTEGER NOT NULL,
     channel INTEGER NOT NULL,
-    input_key INTEGER NOT NULL
+    input_key INTEGER NOT NULL,
+    is_max BOOLEAN NOT NULL DEFAULT true
 );
 
 -- Most inputs are silent at any one cell, and those have no row. Written a unit and a pole at a time.
@@ -47,6 +49,6 @@ CREATE TABLE _actdb_store.attributions (
     channel INTEGER NOT NULL,
     is_max BOOLEAN NOT NULL,
     input_key INTEGER NOT NULL,
-    source_channel SMALLINT NOT NULL,
+    source_channel INTEGER NOT NULL,
     contribution FLOAT NOT NULL
 );

@@ -85,7 +85,8 @@ def require_loaded(network: Network, layers: Sequence[Layer]) -> None:
 
 def agree(results: Sequence[np.ndarray], right: Sequence[np.ndarray], gives: Gives = "extremes") -> bool:
     """Of extremes only the values are compared, since rounding may settle a near tie of places either way."""
-    pairs = ((a, b) if gives != "extremes" else (a[..., :3], b[..., :3]) for a, b in zip(results, right, strict=True))
+    kept = 3 if gives in ("extremes", "maps") else None
+    pairs = ((a[..., :kept], b[..., :kept]) for a, b in zip(results, right, strict=True))
     return all(is_close(got, wanted, TOLERANCE) for got, wanted in pairs)
 
 

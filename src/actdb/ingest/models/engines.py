@@ -15,7 +15,7 @@ from actdb.version import VERSION
 
 ONNX_RUNTIME = "onnxruntime on cpu"
 
-Gives = Literal["extremes", "vectors", "inputs"]
+Gives = Literal["extremes", "maps", "vectors", "inputs"]
 Run = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 

@@ -22,13 +22,18 @@ def extremes(cells: Tensor) -> Tensor:
     return torch.cat([cells.gather(2, places), cells.mean(2, keepdim=True), places.to(cells.dtype)], 2)
 
 
+def with_maps(cells: Tensor) -> Tensor:
+    """The five of `extremes`, and then every cell."""
+    return torch.cat([extremes(cells), cells], 2)
+
+
 def vectors(cells: Tensor) -> Tensor:
     """(batch, channels, cells) to a copy as (batch, cells, channels)."""
     return cells.transpose(1, 2).clone(memory_format=torch.contiguous_format)
 
 
 class Tap(nn.Module):
-    """It gives each layer's `extremes`, or its `vectors`, or its `inputs`: all that the layer reads."""
+    """It gives each layer's `extremes`, those and its `maps`, its `vectors`, or its `inputs`: all that it reads."""
 
     def __init__(self, network: Network, layers: Sequence[Layer], gives: Gives = "extremes") -> None:
         super().__init__()
@@ -38,7 +43,8 @@ class Tap(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """One result for each layer. Each is copied inside the hook, ahead of any in-place ReLU."""
-        results, reduce, inputs = {}, vectors if self.gives == "vectors" else extremes, self.gives == "inputs"
+        results, inputs = {}, self.gives == "inputs"
+        reduce = {"vectors": vectors, "maps": with_maps}.get(self.gives, extremes)
 
         def seen(module: str, call: int, output: Tensor | None) -> None:
             if output is not None and (layer := self.layers.get((module, call))):

@@ -42,6 +42,14 @@ class Convolution:
         place = channel - self.first_channel if layer == self.layer else channel if layer == self.module else -1
         return place if 0 <= place < len(self.biases) else None
 
+    def map(self, place: int, inputs: np.ndarray) -> np.ndarray:
+        """One of its channels at every cell."""
+        kernel = self.kernels[place]
+        taps = np.pad(np.tensordot(kernel, inputs, (0, 0)), [(0, 0)] * 2 + [(self.padding, self.padding)] * 2)
+        rows, cols = (length - len(taps) + 1 for length in taps.shape[2:])
+        shifted = (taps[row, col, row : row + rows, col : col + cols] for row, col in np.ndindex(taps.shape[:2]))
+        return np.asarray(sum(shifted) + self.biases[place])[:: self.stride, :: self.stride]
+
     def contributions(self, place: int, inputs: np.ndarray, row: int, col: int) -> np.ndarray:
         """What each source channel adds to one of its channels at one cell. `inputs` is (source, row, column)."""
         top, left = row * self.stride - self.padding, col * self.stride - self.padding

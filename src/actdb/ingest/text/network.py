@@ -1,7 +1,7 @@
 """A language model cut off after the last layer wanted, giving each layer's vector for every token."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from socket import gethostname
@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from actdb.errors import UserError, nearest
 from actdb.ingest.models.experiments import summary
@@ -84,13 +85,15 @@ class TextNetwork:
             self.forward = self.model = None  # type: ignore[assignment]
             self.forward = self.model = boot_bridge(checkpoint, precision)
             sites, usual = {name: bridge_site(self.model, name) for name in layers}, usual | self.model.hook_dict
+        self.sites: dict[str, Site] = {}
         for name in layers:
             if (site := sites.get(name)) is None:
                 raise UserError(
                     f"{self.name} has no layer {name!r}. Nearest: {nearest(name, usual)}. "
                     "`actdb layers MODEL` lists them."
                 )
-            self.watch(name, *site)
+            self.sites[name] = site
+            self.hook(name, partial(self.keep, name))
         self.layers = tuple(layers)
         for module in self.model.modules():
             if type(module).__name__ in ("NewGELUActivation", "FastGELUActivation"):  # The same, in one step of eight.
@@ -104,18 +107,19 @@ class TextNetwork:
                 "weights are the same. Use the libraries that it had then, or scan into another index with --db."
             )
 
-    def watch(self, name: str, module: nn.Module, is_input: bool) -> None:
-        def seen(*given: Any) -> None:
-            if (found := getattr(self.running, "found", None)) is None:  # Someone has called the plain model.
-                return
-            found.setdefault(name, next(tensors_in(list(given))).clone())  # The model may go on to overwrite it.
-            if len(found) == len(self.layers):
-                raise AllSeen
-
+    def hook(self, name: str, see: Callable[[Any], Any]) -> RemovableHandle:
+        """`see` is given what holds the layer's tensor, and may return that with another in its place."""
+        module, is_input = self.sites[name]
         if is_input:
-            module.register_forward_pre_hook(lambda _, args, kwargs: seen(args, kwargs), with_kwargs=True)
-        else:
-            module.register_forward_hook(lambda _, args, output: seen(output))
+            return module.register_forward_pre_hook(lambda _, args, kwargs: see((args, kwargs)), with_kwargs=True)
+        return module.register_forward_hook(lambda _, args, output: see(output))
+
+    def keep(self, name: str, value: Any) -> None:
+        if (found := getattr(self.running, "found", None)) is None:  # Someone has called the plain model.
+            return
+        found.setdefault(name, next(tensors_in(value)).clone())  # The model may go on to overwrite it.
+        if len(found) == len(self.layers):
+            raise AllSeen
 
     def __call__(self, ids: Tensor) -> dict[str, Tensor]:
         """Passages of one length to each layer's (passages, tokens, channels), in float32. Nothing is ever padded."""

@@ -35,13 +35,20 @@ WHERE l.storage = 'nonzeros';
 -- position. `error` is how far a value may be from the true one.
 CREATE OR REPLACE MACRO _actdb_store.maps_of(wanted) AS TABLE
 SELECT
-    layer_id, channel, input_key, ((p.max_value::DOUBLE - p.min_value) / 510)::FLOAT AS error,
+    layer_id, channel, input_key, ((m.max_value::DOUBLE - m.min_value) / 510)::FLOAT AS error,
     [
-        (p.min_value + ('0x' || hex(m.levels[n:n]))::INTEGER * (p.max_value::DOUBLE - p.min_value) / 255)::FLOAT
+        (m.min_value + ('0x' || hex(m.levels[n:n]))::INTEGER * (m.max_value::DOUBLE - m.min_value) / 255)::FLOAT
         FOR n IN generate_series(1, octet_length(m.levels))
     ] AS map
-FROM (FROM _actdb_store.maps SEMI JOIN query_table(wanted) USING (layer_id, channel, input_key)) m
-JOIN (FROM _actdb_store.peaks SEMI JOIN query_table(wanted) USING (layer_id, channel, input_key)) p USING (layer_id, channel, input_key)
+FROM (
+    SELECT DISTINCT ON (layer_id, channel, input_key) * FROM (
+        SELECT layer_id, channel, input_key, p.max_value, p.min_value, b.levels
+        FROM (FROM _actdb_store.maps SEMI JOIN query_table(wanted) USING (layer_id, channel, input_key)) b
+        JOIN (FROM _actdb_store.peaks SEMI JOIN query_table(wanted) USING (layer_id, channel, input_key)) p USING (layer_id, channel, input_key)
+        UNION ALL
+        FROM _actdb_store.top_maps SEMI JOIN query_table(wanted) USING (layer_id, channel, input_key)
+    )
+) m
 UNION ALL
 SELECT layer_id, channel, input_key, 0, list(coalesce(n.value, 0) ORDER BY position)
 FROM (

@@ -67,3 +67,17 @@ FROM (
     JOIN _actdb_store.scan_passages v USING (input_key) JOIN _actdb_store.layers l USING (scan_id)
     WHERE l.layer_id = wanted_layer
 ) t;
+
+-- Where each peak of the named table lies in its input, whatever the model: a pixel, or a character. Two peaks are in the same
+-- place if they are no further apart, either way, than the larger of their reaches. A reach is a cell and a half, or half a token.
+CREATE OR REPLACE MACRO _actdb_store.peak_spots(named) AS TABLE
+SELECT
+    p.*, _actdb_store.pixel_x(l, v, p.position % l.grid_cols)::DOUBLE AS x, _actdb_store.pixel_y(l, v, p.position // l.grid_cols)::DOUBLE AS y,
+    1.5 * greatest(l.stride_x * v.view_width / l.input_width, l.stride_y * v.view_height / l.input_height) AS reach
+FROM query_table(named) p JOIN _actdb_store.layer_details l ON l.layer_id = p.layer_id
+JOIN _actdb_store.scan_images v ON v.scan_id = l.scan_id AND v.input_key = p.input_key
+UNION ALL
+SELECT
+    p.*, (v.token_starts[p.position + 1] + v.token_ends[p.position + 1]) / 2, 0, (v.token_ends[p.position + 1] - v.token_starts[p.position + 1]) / 2
+FROM query_table(named) p JOIN _actdb_store.layers l ON l.layer_id = p.layer_id
+JOIN _actdb_store.scan_passages v ON v.scan_id = l.scan_id AND v.input_key = p.input_key;

@@ -127,9 +127,9 @@ CREATE OR REPLACE MACRO _actdb_store.scan_of(unit, scan) AS coalesce(scan, [
 -- row that is missing for being 0 adds a known amount.
 CREATE OR REPLACE MACRO _actdb_store.correlations(unit, pole, scan, other_layer, other_scan) AS TABLE
 WITH _actdb_given AS MATERIALIZED (
-    SELECT input_key, g.strength - avg(g.strength) OVER () AS centred, g.strength
+    SELECT s.other_key AS input_key, g.strength - avg(g.strength) OVER () AS centred, g.strength
     FROM _actdb_store.unit_peaks(unit, pole, scan) g
-    SEMI JOIN (FROM _actdb_store.layer_inputs WHERE layer_id = _actdb_store.find_layer(other_layer, other_scan).layer_id) USING (input_key)
+    JOIN _actdb_store.same_inputs(_actdb_store.find_unit(unit, scan), _actdb_store.find_layer(other_layer, other_scan)) s USING (input_key)
 ), _actdb_sums AS (
     SELECT
         channel, s.centre, count(*) AS stored, sum(p.strength * g.centred) AS products, sum(p.strength - s.centre) AS total,
@@ -147,10 +147,7 @@ WITH _actdb_given AS MATERIALIZED (
 -- Rounded, since threads add in any order and ties must be repeatable.
 SELECT u.*, round(c.products / sqrt(greatest(c.own_squares, 0) * c.given_squares), 6) AS correlation, c.inputs AS images
 FROM range(
-    _actdb_store.check_unit(unit, scan) * _actdb_store.check_layer(other_layer, other_scan) * _actdb_store.check_that(
-        _actdb_store.find_unit(unit, scan).dataset_id = _actdb_store.find_layer(other_layer, other_scan).dataset_id,
-        concat('The scan ', other_scan, ' is of another dataset than ', unit, ', so the two have no ', _actdb_store.input_noun().one, ' in common.')
-    )
+    _actdb_store.check_unit(unit, scan) * _actdb_store.check_layer(other_layer, other_scan)
 ) checked, _actdb_spreads c
 JOIN _actdb_store.units_of(_actdb_store.find_layer(other_layer, other_scan).layer_id) u ON u.channel = c.channel
 WHERE c.own_squares > 1e-12 * c.all_squares;

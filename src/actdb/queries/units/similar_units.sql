@@ -6,7 +6,7 @@
 -- @param k BIGINT = 20: how many units; NULL for all
 -- @param pole VARCHAR = 'max': 'max' for the highest values, 'min' for the lowest
 -- @param layer VARCHAR = NULL: the layer to search; one with the name of the unit's if NULL
--- @param other_scan VARCHAR = NULL: a scan of the same dataset to search; the unit's own if NULL
+-- @param other_scan VARCHAR = NULL: a scan to search, whose images are matched by their contents; the unit's own if NULL
 -- @param scan VARCHAR = NULL: the unit's scan; the default or only one if NULL
 SELECT
     row_number() OVER (ORDER BY c.correlation DESC, c.channel) AS rank, c.scan, c.layer, c.channel, lower(pole) AS pole,
