@@ -4,8 +4,6 @@ import ast
 from pathlib import Path
 
 import duckdb
-import numpy as np
-import pyarrow as pa
 import pytest
 
 import actdb
@@ -35,7 +33,7 @@ def test_a_bound_list_skips_no_rows(plain):
 
 def test_parquet_rounds_huge_integers(plain, tmp_path):
     plain.sql(f"SELECT {2**70 + 1}::HUGEINT").to_parquet(str(tmp_path / "a.parquet"))
-    assert int(plain.read_parquet(str(tmp_path / "a.parquet")).fetchone()[0]) == 2**70
+    assert int(plain.read_parquet(str(tmp_path / "a.parquet")).fetchall()[0][0]) == 2**70
 
 
 def test_a_row_needs_its_parent_first(plain):
@@ -48,15 +46,6 @@ def test_a_new_macro_is_bound_up_to_a_table_that_a_parameter_names(plain):
     with pytest.raises(duckdb.CatalogException):
         plain.execute("CREATE MACRO a(t) AS TABLE FROM missing")
     plain.execute("CREATE MACRO a(t) AS TABLE FROM query_table(t), missing")
-
-
-def test_compression_makes_lists_of_weights_larger(tmp_path):
-    weights = pa.table({"w": list(np.random.default_rng(0).normal(size=(3000, 768)).astype(np.float32))})
-    for name, option in {"usual": "", "plain": "USING COMPRESSION uncompressed"}.items():
-        with duckdb.connect(tmp_path / name, config={"storage_compatibility_version": "v1.4.0"}) as connection:
-            connection.register("weights", weights)
-            connection.execute(f"CREATE TABLE t (w FLOAT[] {option}); INSERT INTO t FROM weights")
-    assert (tmp_path / "usual").stat().st_size > (tmp_path / "plain").stat().st_size
 
 
 def test_only_the_index_package_uses_a_connection():

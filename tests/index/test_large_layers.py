@@ -25,6 +25,7 @@ def test_additions_give_the_summaries_of_one_scan(large, tiny_lm, tmp_path):
         assert column(grown, RANKED) == [summary.passages]
         assert not actdb.verify(sample=0, db=grown).problems
     for got, right in zip(*(rows(db, "describe_units", layer="mlp1") for db in (grown, whole)), strict=True):
+        assert got.pop("best_categories") == right.pop("best_categories")
         assert got == pytest.approx(right, rel=1e-4, abs=1e-5)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from actdb.index.connection import STORE, Connection, records
 from actdb.index.places import key_list
-from actdb.index.questions import batches
+from actdb.index.questions import Rows
 
 
 class StoredDocument(NamedTuple):
@@ -33,7 +33,7 @@ def stored_passages(connection: Connection, scan_id: int) -> Iterator[tuple[str,
         JOIN {STORE}.documents d USING (document_key)""",
         [scan_id],
     )
-    for batch in batches(rows):
+    for batch in Rows(rows).batches():
         yield from batch
 
 

@@ -15,9 +15,14 @@ def is_text(layer: Layer) -> bool:
     return bool(layer["centres"] == "tokens")
 
 
+def is_explained(layer: Layer) -> bool:
+    """The explorer adds this to the row, for the unit that it shows. A report has fuller sections of its own."""
+    return bool(layer.get("is_explained"))
+
+
 @dataclass(frozen=True)
 class Column:
-    """`shows` is 'text', 'token', 'unit', or a pattern for a number. One with `bar` has a bar beside it."""
+    """`shows` is 'text', 'list', 'token', 'unit', or a pattern for a number. One with `bar` has a bar beside it."""
 
     heading: str
     name: str
@@ -68,11 +73,35 @@ PANELS = {
     "similar": UnitPanel("similar_units", {"k": 8}, ("pole",)),
     "inputs": UnitPanel("unit_inputs", {"k": 8}, ("sign",)),
     "readers": UnitPanel("unit_readers", {"k": 8}, ("sign",)),
-    "facets": UnitPanel("unit_facets", {"k": 3}),
+    "facets": UnitPanel(
+        "unit_facets",
+        {"k": 3},
+        applies=is_explained,
+        title="Its facets",
+        about="Groups of its top inputs that are fed by different units. One row means that no split was clear.",
+        columns=(
+            Column("facet", "facet"),
+            Column("labels", "labels", "list"),
+            Column("own inputs", "own_inputs", "list"),
+            Column("size", "images"),
+        ),
+    ),
     "facet_inputs": UnitPanel("facet_images"),
     "sources": UnitPanel("weighted_inputs", {"k": 8, "strongest": 200}),
     **{
-        f"effects_{effect}": UnitPanel("unit_effects", {"k": 8}, tail=f" WHERE effect = '{effect}'")
+        f"effects_{effect}": UnitPanel(
+            "unit_effects",
+            {"k": 8},
+            tail=f" WHERE effect = '{effect}'",
+            applies=is_explained,
+            title=f"Outputs it {effect}",
+            about="What it adds to each output, found by silencing it on its top inputs.",
+            columns=(
+                Column("output", "output", "text"),
+                Column("probability", "probability_change", "+.1%", True),
+                Column("logit", "logit_change", "+.2f"),
+            ),
+        )
         for effect in ("promotes", "suppresses")
     },
     "tokens": UnitPanel(

@@ -61,7 +61,9 @@ class Sheet:
             options.tile or (256 if options.whole else 128), options.crop, options.whole, options.outline
         )
         self.columns = options.columns or (4 if options.whole else 8)
-        self.row_by = options.row_by or next((name for name in ("quantile", "facet") if name in names), None)
+        self.row_by: str | None = options.row_by or next(
+            (name for name in ("quantile", "facet") if name in names), None
+        )
         if self.row_by and self.row_by not in names:
             raise UserError(f"There is no column {self.row_by} to make rows by. This query gives: {', '.join(names)}.")
         if options.pole and any(row.get("pole", options.pole) != options.pole for row in self.rows):
@@ -98,8 +100,8 @@ class Sheet:
         firsts: dict[object, Cell] = {}
         columns: list[str] = ["scan", "layer", "channel", "pole", self.row_by or "pole"]
         for place, (cell, source) in enumerate(zip(cells, inputs, strict=True)):
-            group = [str(cell.row.get(name)) for name in columns]
-            firsts.setdefault((source["sha256"], *group) if self.options.unique else place, cell)
+            parts = [str(cell.row.get(name)) for name in columns]
+            firsts.setdefault((source["sha256"], *parts) if self.options.unique else place, cell)
         self.rows = [cell.row for cell in firsts.values()]
         return list(firsts.values())
 

@@ -44,7 +44,7 @@ def facets(subject: Subject) -> Section:
     elif first["silhouette"] is None:
         verdict = f"Its top {counted(total, noun)} are too few, or too alike, to split."
     else:
-        verdict = f"Its top {counted(total, noun)} have one facet: no split by their inputs is clear and beats chance."
+        verdict = f"Its top {counted(total, noun)} have one facet: no split both beats chance and has distinct inputs."
     table.text = (
         "The silhouette says how cleanly a group splits off, from 0 to 1. "
         "A single group reaches the figure for chance one time in a hundred."
@@ -127,7 +127,8 @@ def effects(subject: Subject) -> Section:
     title, output = "What it does", "token" if is_text(subject.layer) else "class"
     columns = {
         output: (token if is_text(subject.layer) else words)("output"),
-        "logit": barred("change", "+.2f"),
+        "probability": barred("probability_change", "+.1%"),
+        "logit": number("logit_change", "+.2f"),
         f"share of {subject.noun}s": number("agreement", ".0%"),
     }
     exhibits = [
@@ -138,7 +139,7 @@ def effects(subject: Subject) -> Section:
         return Section("effects", title, "", missing=exhibits[0].missing)
     text = (
         f"The unit was set to 0 in its top {counted(exhibits[0].rows[0]['images'], subject.noun)}. These are the "
-        "logits that it had been moving most, on average, "
+        "outputs whose probabilities it had been moving most, on average, "
         f"and the share of those {subject.noun}s in which each moved that way."
     )
     return Section("effects", title, text, exhibits)

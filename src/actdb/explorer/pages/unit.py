@@ -102,7 +102,8 @@ def pictures(connection: Connection, asked: Settings, layer: Row) -> Context:
 
 
 def tables(connection: Connection, asked: Settings, layer: Row) -> Context:
-    shown = table_panels(layer)
+    facets = fetch(connection, asked.sql("facet_inputs", layer, k=1))
+    shown = table_panels(layer | {"is_explained": bool(facets.rows)})
     found = fetch_all(connection, **{name: asked.sql(name, layer) for name in shown})
     return {"tables": [(name, panel.title, panel.about, panel.columns, found[name]) for name, panel in shown.items()]}
 

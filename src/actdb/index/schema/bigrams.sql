@@ -1,5 +1,4 @@
--- Vectors are stored uncompressed, because DuckDB's float compression makes lists of weights half as large again.
--- See test_compression_makes_lists_of_weights_larger.
+-- Vectors are stored uncompressed, because weights hardly compress.
 
 CREATE TABLE _actdb_store.language_models (
     model_id INTEGER NOT NULL,

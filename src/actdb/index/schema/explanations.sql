@@ -32,6 +32,8 @@ CREATE TABLE _actdb_store.effects (
     channel INTEGER NOT NULL,
     output_id INTEGER NOT NULL,
     name VARCHAR NOT NULL,
-    change FLOAT NOT NULL,
+    probability FLOAT NOT NULL,
+    probability_change FLOAT NOT NULL,
+    logit_change FLOAT NOT NULL,
     agreement FLOAT NOT NULL
 );

@@ -9,7 +9,7 @@ from torch import Tensor
 from actdb.errors import UserError
 from actdb.ingest.bases.basis import Basis
 from actdb.ingest.bases.choice import GO_ON
-from actdb.ingest.recorder import as_trained, encoded
+from actdb.ingest.bases.encoding import as_trained, encoded
 from actdb.layer_names import is_residual
 from actdb.messages import say
 

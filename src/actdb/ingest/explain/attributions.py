@@ -23,6 +23,7 @@ from actdb.index.reading import reading
 from actdb.index.resolver import Unit, units_of_one_scan
 from actdb.index.writing import writing
 from actdb.ingest.cluster import executor
+from actdb.ingest.explain.changes import effects_table
 from actdb.ingest.explain.facets import MOST_INPUTS, facets_table
 from actdb.ingest.explain.tasks import CHANGED, Setting, Task, item_of
 from actdb.ingest.images import FIRST_SHARD, LARGEST_SHARD, scan_executor
@@ -35,7 +36,6 @@ from actdb.messages import counted, input_noun, printable, say
 
 TOP = 200  # Inputs at each pole, unless told.
 SILENCED = 50
-OUTPUTS_KEPT = 100  # At each end.
 
 
 @dataclass(frozen=True)
@@ -221,20 +221,11 @@ def publish(connection: Connection, task: Task, shares: Sequence[Part], changes:
     files, names = filled(unit, changes)
     if files:
         table = pa.concat_tables(map(pq.read_table, files))
+        plain, silenced = (np.stack(table[name].to_numpy()).astype(float) for name in ("plain", "silenced"))
         stored.forget(connection, unit, "silenced_inputs", "effects")
         stored.add_rows(connection, "silenced_inputs", unit, table.select(["input_key"]))
-        stored.add_rows(connection, "effects", unit, effects_table(np.stack(table["changes"].to_numpy()), names))
+        stored.add_rows(connection, "effects", unit, effects_table(plain, silenced, names))
     return added
-
-
-def effects_table(changes: np.ndarray, names: Sequence[str]) -> pa.Table:
-    """`changes` is inputs by outputs."""
-    mean = changes.mean(0, dtype=np.float64)
-    order = np.argsort(mean)
-    kept = np.union1d(order[:OUTPUTS_KEPT], order[-OUTPUTS_KEPT:])
-    agreement = (changes[:, kept] * mean[kept] > 0).mean(0)
-    name = pa.array([names[number] for number in kept], pa.string())
-    return pa.table({"output_id": kept, "name": name, "change": mean[kept], "agreement": agreement})
 
 
 def report(scan: dict[str, Any], totals: Mapping[Unit, Any], added: dict[str, int], left_out: dict[str, str]) -> None:

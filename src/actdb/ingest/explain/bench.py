@@ -10,10 +10,11 @@ from torch import Tensor
 
 from actdb.errors import UserError
 from actdb.ingest.bases.basis import Basis
+from actdb.ingest.bases.encoding import encoded
 from actdb.ingest.devices import choose_device
 from actdb.ingest.explain.networks import Network, PassageNetwork, PictureNetwork
 from actdb.ingest.explain.tasks import Setting, Task, key_of
-from actdb.ingest.recorder import Recorder, encoded
+from actdb.ingest.recorder import Recorder
 from actdb.ingest.runner import Advance
 
 CPU_BATCH, GPU_BATCH = 4, 16

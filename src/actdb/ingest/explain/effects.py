@@ -14,7 +14,7 @@ from actdb.ingest.explain.tasks import Setting, Task, problems_table
 from actdb.ingest.parts import parquet
 from actdb.ingest.runner import Advance, Tables
 
-CHANGES = pa.schema([("input_key", pa.int32()), ("changes", pa.list_(pa.float32()))])
+LOGITS = pa.schema([("input_key", pa.int32()), *((name, pa.list_(pa.float32())) for name in ("plain", "silenced"))])
 
 
 class Silencer:
@@ -32,26 +32,24 @@ class Silencer:
                 for task in self.setting.tasks:
                     if places := [place for place, key in enumerate(keys) if key in task.silenced]:
                         own = [keys[place] for place in places]
-                        found = self.changes(task, own, batch[places], None if plain is None else plain[places])
-                        rows[task.unit] += [
-                            dict(zip(CHANGES.names, row, strict=True)) for row in zip(own, found.numpy(), strict=True)
-                        ]
-        schema = CHANGES.with_metadata({"about": json.dumps(self.bench.network.outputs(outputs))})
+                        found = self.logits(task, own, batch[places], None if plain is None else plain[places])
+                        for row in zip(own, *found.numpy(), strict=True):
+                            rows[task.unit].append(dict(zip(LOGITS.names, row, strict=True)))
+        schema = LOGITS.with_metadata({"about": json.dumps(self.bench.network.outputs(outputs))})
         tables = {str(unit): parquet(pa.Table.from_pylist(found, schema)) for unit, found in rows.items()}
         return tables | {"problems": problems_table(problems)}
 
-    def changes(self, task: Task, keys: list[int], batch: Tensor, plain: Tensor | None) -> Tensor:
-        """What the unit adds to each output, less the mean over outputs. There is none if that cannot be known."""
+    def logits(self, task: Task, keys: list[int], batch: Tensor, plain: Tensor | None) -> Tensor:
+        """(2, inputs, outputs): with the unit and without it. There are no outputs if they cannot be known."""
         basis = self.bench.bases.get(task.unit.layer)
         if plain is None or (basis and basis.kind == "sae" and not can_write(basis)):
-            return torch.zeros(len(keys), 0)
+            return torch.zeros(2, len(keys), 0)
         edits = {self.bench.tapped(task.unit.layer): partial(self.silence, task.unit)}
         silenced = self.bench.network.run(batch, edits, whole=True)
         assert silenced is not None
         # A language model has outputs after every token, and those after the peak's are meant.
         at = range(len(keys)), [task.silenced[key].position * (task.layer["centres"] == "tokens") for key in keys]
-        change = plain[at].float() - silenced[at].float()
-        return (change - change.mean(1, keepdim=True) if change.shape[1] > 1 else change).cpu()
+        return torch.stack([plain[at], silenced[at]]).float().cpu()
 
     def silence(self, unit: Unit, cells: Tensor, everything: Tensor) -> None:
         if not (basis := self.bench.bases.get(unit.layer)):

@@ -10,8 +10,10 @@ import pyarrow as pa
 MOST_INPUTS = 100
 FEWEST_IN_FACET = 8
 CLOUDS = 200
-CHANCE = 0.99  # The quantile of the clouds' silhouettes that a cut must beat.
+CHANCE = 0.99  # The quantile of the clouds' silhouettes that counts as chance.
+MARGIN = 1.2  # A real single group is lumpier than a normal cloud, so a cut must beat chance by this factor.
 LEAST_SILHOUETTE = 0.15  # Below this, two groups overlap too much to be called two meanings.
+MOST_ALIKE = 0.7  # The cosine of two groups' means, above which they are fed by much the same inputs.
 STEPS = 20
 
 
@@ -43,10 +45,16 @@ def split(points: np.ndarray, places: np.ndarray) -> list[tuple[np.ndarray, floa
     [sides], [own] = cut((left * spreads)[None])
     clouds = np.random.default_rng(0).normal(size=(CLOUDS, *left.shape)) * spreads
     chance = float(np.quantile(cut(clouds)[1], CHANCE))
-    if own <= max(chance, LEAST_SILHOUETTE) or min(sides.sum(), (~sides).sum()) < FEWEST_IN_FACET:
+    if own <= max(MARGIN * chance, LEAST_SILHOUETTE) or not are_distinct(points[places[sides]], points[places[~sides]]):
         return [(places, float(own), chance)]
     halves = [split(points, places[side]) for side in (sides, ~sides)]
     return [group for half in halves for group in (half if half[1:] else [(half[0][0], float(own), chance)])]
+
+
+def are_distinct(one: np.ndarray, other: np.ndarray) -> bool:
+    first, second = one.sum(0), other.sum(0)
+    is_alike = first @ second > MOST_ALIKE * np.linalg.norm(first) * np.linalg.norm(second)
+    return min(len(one), len(other)) >= FEWEST_IN_FACET and not is_alike
 
 
 def cut(clouds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -87,7 +87,10 @@ class GradientShares:
         wanted = [[(task, peak) for task in tasks for peak in task.peaks.get(key, ())] for key in keys]
         for turn in zip_longest(*wanted):
             chosen = {place: each for place, each in enumerate(turn) if each}
-            values = [self.value(*each, units[each[0].unit.layer][place], problems) for place, each in chosen.items()]
+            values = [
+                self.value(task, peak, units[task.unit.layer][place], problems)
+                for place, (task, peak) in chosen.items()
+            ]
             shares = run.shares(values, sorted({self.sources[task.unit] for task, _ in chosen.values()}))
             for place, (task, peak) in chosen.items():
                 unit, found = task.unit, shares[self.sources[task.unit]]

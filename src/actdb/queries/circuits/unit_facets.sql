@@ -1,6 +1,6 @@
 -- A unit's separate meanings: groups of its top 100 images or passages that are fed by different inputs.
 --
--- One row means that no split beat chance. silhouette says how cleanly the facet was split off, from 0 to 1, and
+-- One row means that no split was clear enough. silhouette says how cleanly the facet was split off, from 0 to 1, and
 -- chance_silhouette is what a single group reaches one time in a hundred. With one facet they are of the best split tried.
 -- labels are the categories most enriched in the facet, with its share of each. own_inputs add most to this facet beyond
 -- what they add to any other, and shared_inputs add most to all. Needs `actdb ingest attributions`.
