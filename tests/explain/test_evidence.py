@@ -12,6 +12,7 @@ from support import column, command, rows, shell
 from test_literal import RESNET, stored_maps
 
 import actdb
+from actdb.ingest.leaders import Leaders
 
 ANIMALS, VEHICLES = {"cat", "dog", "bear", "sheep", "horse", "teddy bear"}, {"car", "bus", "truck", "train"}
 
@@ -158,3 +159,9 @@ def test_units_are_matched_by_content_across_datasets_and_changes_are_found(tmp_
     ]
     assert changed[0]["correlation"] == pytest.approx(np.corrcoef(values)[0, 1], abs=1e-4)
     assert rows(db, "similar_units", unit=f"{name}:1", k=1, scan="before", other_scan="after")[0]["channel"] == last
+
+
+def test_a_picture_that_is_scanned_twice_pushes_out_no_other_map():
+    found, leaders = np.random.default_rng(0).normal(size=(21, 1, 9)).astype(np.float32), Leaders(1)
+    found[:, 0, 0], found[:, 0, 1] = np.arange(21, 0, -1), 0
+    assert [len(leaders(each).mapped) for each in (*found[:19], *found)] == [1] * 39 + [0]

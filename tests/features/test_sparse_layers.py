@@ -100,13 +100,14 @@ def test_every_query_gives_the_same_answer(twins, query):
                 own = {
                     "unit": f"{layer}:{channel}",
                     "layer": layer,
+                    "other_scan": index.query("SELECT scan FROM scans")[0][0].as_py(),
                     "image": "007.png",
                     "units": [f"{layer}:{n}" for n in range(20)],
                 }
                 given = {p.name: (VALUES | own)[p.name] for p in query.parameters if p.default is None} | varied
                 table = index.query(query.name, given)
                 return table.drop_columns(
-                    list({"layer", "given_unit", "density"} & set(table.column_names))
+                    list({"layer", "given_unit", "density", "partner"} & set(table.column_names))
                 ).to_pylist()
 
             dense, sparse = ask("dense"), ask("sparse")

@@ -74,7 +74,7 @@ def test_two_scans_are_compared_only_when_both_are_named(world):
     assert [row["channel"] for row in world.ask("dead_units", layer="conv", scan="reversed")] == [5, 4]
 
     add_scan(world.db, add_dataset(world.db, world.folder, {"a.jpg": (9, 9)}, "others"), "elsewhere")
-    with pytest.raises(actdb.UserError, match="of another dataset"):
+    with pytest.raises(actdb.UserError, match="no image in common"):
         world.ask("similar_units", unit="conv:1", scan="scan", other_scan="elsewhere")
 
 

@@ -125,7 +125,7 @@ def test_genres_and_borders(text_index, truth):
 
 def test_every_query_about_units_answers_on_text(text_index):
     values = {"unit": "mlp1:5", "layer": "mlp1", "category": "news", "groups": ["news"], "image": "d0-01"}
-    values |= {"first_group": "news", "second_group": "law"}
+    values |= {"first_group": "news", "second_group": "law", "other_scan": rows(text_index, "FROM scans")[0]["scan"]}
     for query in (query for query in built_in_queries() if query.topic == "units"):
         given = {p.name: values[p.name] for p in query.parameters if p.default is None}
         given |= {"dead_units": {"threshold": 9}, "duplicate_units": {"min_correlation": 0}}.get(query.name, {})
@@ -138,6 +138,8 @@ def test_every_query_about_units_answers_on_text(text_index):
     [
         ("top_images('mlp1:0')", "Ask top_passages"),
         ("top_passages('mlp1:0', containing := ['nwes'])", "Nearest: news"),
+        ("peak_units('mlp1', ['news'])", "news labels whole documents"),
+        ("top_peaks('mlp1:0', peak_on := ['Law'])", "law labels whole documents"),
         ("token_units('zebra', 'mlp1')", "No passage of this scan has the token 'zebra'"),
         ("document_units('d0-011', 'mlp1')", "Nearest: d0-01"),
         ("token_values('mlp9:0', 'd0-01')", "Unknown layer"),

@@ -50,7 +50,7 @@ def sheet(
     from actdb.index.connection import Confinement, index_path, named_files
     from actdb.index.questions import typed_pairs
     from actdb.index.reading import reading
-    from actdb.render.sheet_files import check_suffix, page_path, write_sheet
+    from actdb.render.sheet_files import HTML_SUFFIXES, check_suffix, page_path, write_sheet
     from actdb.render.sheets import Sheet, SheetOptions
 
     index = index_path(db)
@@ -61,5 +61,7 @@ def sheet(
         drawn = Sheet(connection, question, typed_pairs(question, pairs or []), options)
         written = write_sheet(drawn, output)
     say(f"Drew {counted(len(drawn.rows), 'row')} in {written[0]}{f' to {written[-1].name}' if written[1:] else ''}.")
+    if output.suffix.lower() not in HTML_SUFFIXES and any(each.needs_browser for each in drawn.excerpts):
+        say("Some of this text runs from right to left, or has emoji. Only an .html sheet shows that properly.")
     if (following := page_path(output, len(written) + 1)).exists():
         say(f"{following.name} was there before, and is no page of this sheet.")

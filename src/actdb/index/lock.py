@@ -62,7 +62,10 @@ def locked(path: Path) -> Iterator[None]:
         yield
     except UserError, OSError, MemoryError, KeyboardInterrupt:
         if has_unpublished_parts(path):
-            say(f"Finished work is kept in {folder.name}. The ingest that made it carries on there when run again.")
+            say(
+                f"Finished work is kept in {folder.name}, from this ingest or an earlier one. "
+                "The ingest that made it carries on there when run again."
+            )
         raise
     finally:
         (folder / "pid").unlink(missing_ok=True)

@@ -26,7 +26,11 @@ class Leaders:
             leads = (strengths >= self.weakest) & (strengths != 0) & (extremes[:, 0] > extremes[:, 1])
             leads &= bool(np.isfinite(extremes).all())
             pole, channel = np.nonzero(leads)
-            self.best[pole, channel, self.best[pole, channel].argmin(1)] = strengths[leads]
+            rivals, own = self.best[pole, channel], strengths[leads]
+            is_new = (rivals != own[:, None]).all(
+                1
+            )  # A cluster may run a shard twice, and no picture must count twice.
+            self.best[pole[is_new], channel[is_new], rivals[is_new].argmin(1)] = own[is_new]
             self.weakest[leads] = self.best[pole, channel].min(1)
         [mapped] = np.nonzero(leads.any(0))
         return Dense(extremes, levels_of(found[mapped, 5:]), mapped)

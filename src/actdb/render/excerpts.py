@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from unicodedata import bidirectional
 
 from actdb.errors import UserError
 from actdb.index.connection import Connection
@@ -13,6 +14,7 @@ from actdb.index.maps import maps_of
 from actdb.messages import printable
 from actdb.render.tiles import POLES, Row, unit_in, whole_number
 
+EMOJI = range(0x1F000, 0x1FB00)
 MARKS = {"\r\n": "↵", "\n": "↵", "\r": "↵", "\t": "→"}
 
 
@@ -45,6 +47,11 @@ class Excerpt:
     def source(self) -> str:
         categories = self.passage["categories"]
         return self.passage["document"] + (f" · {', '.join(categories)}" if categories else "")
+
+    @property
+    def needs_browser(self) -> bool:
+        letters = set(self.passage["text"])
+        return any(bidirectional(letter) in ("R", "AL") or ord(letter) in EMOJI for letter in letters)
 
     def around(self, before: int, after: int) -> tuple[list[Piece], list[Piece]]:
         """Some pieces ahead of the peak, and the peak with some behind it. With no peak, the passage's start."""

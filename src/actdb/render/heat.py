@@ -12,7 +12,8 @@ from actdb.index.maps import maps_of
 from actdb.render.shades import NEGATIVE, POSITIVE
 from actdb.render.tiles import Tile, unit_in
 
-COLOUR_LEFT = 0.25  # Of the picture's own, so that the heat is the only bright colour.
+FINER = 4
+COLOUR_LEFT = 0.1  # Of the picture's own, so that the heat is the only bright colour.
 STRONGEST = 0.7  # The heat's opacity at either end.
 
 
@@ -39,7 +40,17 @@ def heat_grid(tile: Tile) -> tuple[Image.Image, tuple[float, float, float, float
     across, down = width / layer["input_width"], height / layer["input_height"]
     left, top = layer["origin_x"] - layer["stride_x"] / 2, layer["origin_y"] - layer["stride_y"] / 2
     right, bottom = left + layer["grid_cols"] * layer["stride_x"], top + layer["grid_rows"] * layer["stride_y"]
-    return Image.fromarray(shares), (x + left * across, y + top * down, x + right * across, y + bottom * down)
+    # The outer cells may reach past what the model saw.
+    seen = max(left, 0), max(top, 0), min(right, layer["input_width"]), min(bottom, layer["input_height"])
+    part = [
+        (edge - start) / layer[stride]
+        for edge, start, stride in zip(seen, (left, top) * 2, ("stride_x", "stride_y") * 2, strict=True)
+    ]
+    box = part[0], part[1], min(part[2], layer["grid_cols"]), min(part[3], layer["grid_rows"])
+    grid = Image.fromarray(shares).resize(
+        (FINER * layer["grid_cols"], FINER * layer["grid_rows"]), Image.Resampling.BICUBIC, box
+    )
+    return grid, (x + seen[0] * across, y + seen[1] * down, x + seen[2] * across, y + seen[3] * down)
 
 
 def heated(picture: Image.Image, shares: Image.Image) -> Image.Image:

@@ -160,7 +160,7 @@ class Sheet:
         else:
             name, categories = cell.image["file_name"], cell.image["categories"]
             labels = name if categories is None else ", ".join(categories) or "(no objects)"
-            labels = f"no map, {labels}" if self.options.heat and not cell.heat else labels
+            labels = f"(no map) {labels}" if self.options.heat and not cell.heat else labels
         return Caption(
             rank=f"#{cell.row.get('rank', place + 1)}",
             value="" if cell.value is None else short_number(cell.value),

@@ -19,16 +19,14 @@ def draw_trials(trials: Sequence[Row], layers: Sequence[Row], seen: Row) -> Imag
     """`seen` is the scan's row, with the `picture` or the `text` that its model was given."""
     scales = [max(map(abs, trial["map"])) for trial in trials]
     captions = [
-        Caption(
-            f"#{trial['max_rank']}", short_number(trial["max_value"]), trial["unit"], f"of {trial['inputs']:,}", "", ""
-        )
+        Caption(f"#{trial['max_rank']:,}", short_number(trial["max_value"]), trial["unit"], "", "", "")
         for trial in trials
     ]
 
     def page[Cell](cells: list[Cell]) -> Page[Cell]:
         title, about = (
             ", ".join(trial["unit"] for trial in trials),
-            f"with the rank that it would have in the scan {seen['name']}",
+            f"with its rank among {trials[0]['inputs']:,} in the scan {seen['name']}",
         )
         return Page(title, about, list(zip(cells, captions, strict=True)), True, None if scales[1:] else scales[0])
 

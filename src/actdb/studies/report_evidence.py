@@ -60,10 +60,11 @@ def facets(subject: Subject) -> Section:
 
 def attributions(subject: Subject, groups: Groups) -> Section:
     title, sql = "Why it fired", subject.panel("sources")
-    overall = subject.ask("Inputs that add most at the top 200 peaks", "", sql)
+    overall = subject.ask("", "", sql)
     if not overall.rows:
         return Section("attributions", title, "", missing=overall.missing)
     first = overall.rows[0]
+    overall.title = f"Inputs that add most at the top {first['images']} peaks"
     columns = {
         "unit": unit_name,
         "mean contribution": barred("mean_contribution"),
@@ -80,6 +81,7 @@ def attributions(subject: Subject, groups: Groups) -> Section:
         )
         columns |= {"weight": number("weight", "+.3f"), "rank by weight": rank("weight_rank")}
     text += f" Together they come to {figure(first['accounted'], '.0%')} of these peaks."
+    text += " The rest comes from biases, normalisation and whatever else is not linear." * (first["weight"] is None)
     if lacking := first["unattributed"]:
         source = ("--from", first["layer"]) if first["weight"] is None else ()
         again = command("ingest", "attributions", "--unit", subject.unit, *source, "--scan", subject.scan["name"])
@@ -97,7 +99,7 @@ def sources(subject: Subject, rows: list[Row]) -> Exhibit:
     )
     exhibit = subject.draw("What the first of those inputs fire on", "", sql, row_by="input")
     if not exhibit.rows:
-        exhibit.missing = f"To see this, run the scan's ingest again with `--layer {rows[0]['layer']}`."
+        return Exhibit(exhibit.title, "", missing=f"To see this, scan the layer {rows[0]['layer']} too.")
     return exhibit
 
 
@@ -129,7 +131,7 @@ def effects(subject: Subject) -> Section:
         output: (token if is_text(subject.layer) else words)("output"),
         "probability": barred("probability_change", "+.1%"),
         "logit": number("logit_change", "+.2f"),
-        f"share of {subject.noun}s": number("agreement", ".0%"),
+        f"from one {subject.noun}": number("largest_share", ".0%"),
     }
     exhibits = [
         subject.ask(f"It {effect}", "", subject.panel(f"effects_{effect}"), is_half=True).tabulate(columns)
@@ -140,6 +142,6 @@ def effects(subject: Subject) -> Section:
     text = (
         f"The unit was set to 0 in its top {counted(exhibits[0].rows[0]['images'], subject.noun)}. These are the "
         "outputs whose probabilities it had been moving most, on average, "
-        f"and the share of those {subject.noun}s in which each moved that way."
+        f"and the largest share of each move that comes from one {subject.noun}."
     )
     return Section("effects", title, text, exhibits)

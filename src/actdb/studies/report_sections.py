@@ -53,7 +53,7 @@ def choose_groups(subject: Subject, given: Sequence[str]) -> Groups:
     elif not known:
         return Groups({}, "", has_labels=False)
     elif known.issuperset("/".join(STUDY_GROUPS).split("/")):
-        names, origin = list(STUDY_GROUPS), "The groups are the study's; `--group` names others."
+        names, origin = list(STUDY_GROUPS), "The groups are the cars-and-animals study's; `--group` names others."
     else:
         best = records(connection, subject.call("unit_categories", k=3, pole="max", min_images=1))
         names = [row["category"] for row in best[:1] + [row for row in best[1:] if row["auroc"] > 0.5]]

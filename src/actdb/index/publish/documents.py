@@ -131,7 +131,9 @@ LEFT JOIN (FROM held WHERE is_current) by_name ON by_name.name = if(t.sha256 IS 
 """
 COUNT_STATEMENTS = """
 SELECT
-    source, count(DISTINCT document_key) AS documents, count(char_end) FILTER (document_key IS NOT NULL) AS spans,
+    source, count(DISTINCT document_key) AS documents,
+    count(DISTINCT (document_key, category, char_start, char_end))
+        FILTER (document_key + char_end IS NOT NULL) AS spans,
     count(DISTINCT name) FILTER (document_key IS NULL) AS unknown, min(name) FILTER (document_key IS NULL) AS example,
     list_sort(list(DISTINCT category) FILTER (category IS NOT NULL AND document_key IS NOT NULL)) AS categories
 FROM matched GROUP BY source ORDER BY source

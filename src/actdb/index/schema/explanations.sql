@@ -35,5 +35,5 @@ CREATE TABLE _actdb_store.effects (
     probability FLOAT NOT NULL,
     probability_change FLOAT NOT NULL,
     logit_change FLOAT NOT NULL,
-    agreement FLOAT NOT NULL
+    largest_share FLOAT NOT NULL
 );

@@ -132,7 +132,11 @@ def plan(
         scan_layers(connection, scan["scan_id"])[unit.layer],
         stored.top_peaks(connection, unit, True, MOST_INPUTS),
     )
-    return Task(unit, layer, source, replaces, dict(peaks), best, {peak.input_key: peak for peak in best[:SILENCED]})
+    # Beyond the top third of a small scan, the unit hardly fires.
+    for_facets = best[: max(stored.unit_totals(connection, unit)["inputs"] // 3, 1)]
+    return Task(
+        unit, layer, source, replaces, dict(peaks), for_facets, {peak.input_key: peak for peak in best[:SILENCED]}
+    )
 
 
 def unusable_files(root: Path, inputs: Mapping[int, Input]) -> dict[int, str]:

@@ -21,7 +21,9 @@ CPU_BATCH, GPU_BATCH = 4, 16
 
 
 class Bench:
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, stops_at_peak: bool = False) -> None:
+        """With `stops_at_peak`, a passage is run only as far as the peak to be silenced."""
+        self.stops_at_peak = stops_at_peak
         self.setting, self.device = setting, choose_device(setting.device)
         self.bases = {name: Recorder([], []).on_device(basis, self.device) for name, basis in setting.bases.items()}
         self.network: Network
@@ -71,7 +73,11 @@ class Bench:
 
     def read(self, key: int, problems: dict[int, str]) -> np.ndarray | None:
         if isinstance(self.network, PassageNetwork):
-            return self.network.ids(str(self.setting.inputs[key].text))
+            ids = self.network.ids(str(self.setting.inputs[key].text))
+            if not self.stops_at_peak:
+                return ids
+            last = max(task.silenced[key].position for task in self.setting.tasks if key in task.silenced)
+            return ids[: len(self.network.prefix) + last + 1]
         return self.setting.pixels(key, self.files, self.network.network.preprocessing, problems)
 
 

@@ -17,7 +17,7 @@ def effects_table(plain: np.ndarray, silenced: np.ndarray, names: Sequence[str])
         "probability": probabilities(plain).mean(0),
         "probability_change": gains.mean(0),
         "logit_change": logit_change,
-        "agreement": (gains * gains.mean(0) > 0).mean(0),
+        "largest_share": abs(gains).max(0) / abs(gains).sum(0).clip(1e-300),
     }
     orders = np.argsort([columns["probability_change"], logit_change])
     kept = np.union1d(orders[:, :OUTPUTS_KEPT], orders[:, -OUTPUTS_KEPT:])

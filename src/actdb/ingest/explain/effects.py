@@ -19,7 +19,7 @@ LOGITS = pa.schema([("input_key", pa.int32()), *((name, pa.list_(pa.float32())) 
 
 class Silencer:
     def __init__(self, setting: Setting) -> None:
-        self.setting, self.bench = setting, Bench(setting)
+        self.setting, self.bench = setting, Bench(setting, stops_at_peak=True)
 
     def __call__(self, items: list[str], advance: Advance) -> Tables:
         problems: dict[int, str] = {}

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from actdb.errors import UserError
 from actdb.index.attributions import stronger_inputs
 from actdb.index.bases import scan_layers
 from actdb.index.connection import index_path
@@ -51,6 +53,8 @@ def run_trials(
     with reading(path) as connection:
         found, chosen = units_of_one_scan(connection, units, scan)
         layers = scan_layers(connection, chosen["scan_id"])
+    if chosen["kind"] != "text" and isinstance(given, str | os.PathLike) and not Path(given).expanduser().is_file():
+        raise UserError(f"The scan {chosen['name']} is of pictures, and there is no file {str(given)!r:.200}.")
     model: Any = load_model(chosen["name"], layers=list({unit.layer for unit in found}), db=path, **whereabouts)
     values, seen, trials = model(given), model.seen(given), []
     with reading(path) as connection:

@@ -2,7 +2,8 @@
 --
 -- The changes are what the unit adds, on average: the model as it is, less the model with the unit set to 0 everywhere.
 -- logit_change has its mean over all outputs taken off. For text, the outputs are those for the token after the peak.
--- agreement is the share of the images in which the probability moved the way of its mean. The hundred outputs at each end
+-- largest_share is how much of the probability's movement comes from one image: near 1, it is no general effect.
+-- The hundred outputs at each end
 -- are stored. Needs `actdb ingest attributions`.
 -- @param unit VARCHAR: the unit, such as mixed4e:55 or 4e:55
 -- @param k BIGINT = 10: how many outputs at each end; NULL for all that are stored
@@ -11,7 +12,7 @@
 SELECT
     row_number() OVER (PARTITION BY e.change > 0 ORDER BY abs(e.change) DESC, e.output_id) AS rank, u.scan, u.layer, u.channel,
     if(e.change > 0, 'promotes', 'suppresses') AS effect, e.name AS output, e.probability, e.probability_change, e.logit_change,
-    e.agreement, e.output_id,
+    e.largest_share, e.output_id,
     (SELECT count(*) FROM _actdb_store.silenced_inputs s WHERE s.layer_id = e.layer_id AND s.channel = e.channel) AS images, u.note
 FROM range(
     _actdb_store.check_unit(unit, scan) * _actdb_store.check_count('k', k) * _actdb_store.check_among('measure', measure, ['probability', 'logit'])

@@ -39,7 +39,7 @@ CREATE OR REPLACE MACRO _actdb_store.why_no_layer(layer, scan) AS coalesce(
     _actdb_store.why_no_scan(scan, _actdb_store.scans_with_layer()[concat(scan, '/', lower(trim(layer)))]),
     concat(
         'Unknown layer ''', layer, '''. Nearest: ', _actdb_store.nearest(concat(layer), _actdb_store.layer_names()[concat(scan)]),
-        '. Only the layers that were scanned are here.'
+        '. Only the layers that were scanned are here', ', in the scan ' || scan, '.'
     )
 );
 

@@ -27,3 +27,12 @@ SELECT u.input_key FROM _actdb_store.unlocated_labels u WHERE list_contains(keys
 -- The length that two stretches of a line have in common.
 CREATE OR REPLACE MACRO _actdb_store.overlap(start_a, length_a, start_b, length_b) AS
     greatest(least(start_a + length_a, start_b + length_b) - greatest(start_a, start_b), 0);
+
+-- For the categories that a peak is to be on or off.
+CREATE OR REPLACE MACRO _actdb_store.check_regions(names, dataset_id) AS CASE
+    WHEN list_has_any(_actdb_store.document_categories()[dataset_id], _actdb_store.keys_of(names)) THEN error(concat(
+        list_intersect(_actdb_store.document_categories()[dataset_id], _actdb_store.keys_of(names))[1],
+        ' labels whole documents, and has no spans for a peak to be on. Ask category_units, or filter with containing or excluding.'
+    ))
+    ELSE _actdb_store.check_categories(names, dataset_id)
+END;

@@ -14,7 +14,7 @@ CREATE OR REPLACE MACRO _actdb_store.check_attributed(unit, scan, layer_id) AS C
     WHEN layer_id IS NULL OR list_contains(_actdb_store.attributed_channels()[layer_id], _actdb_store.channel_of(unit, scan)) THEN 1
     ELSE error(concat(
         unit, ' has no attributions in this scan. Add them with `actdb ingest attributions --unit ', _actdb_store.shell_word(unit),
-        ' --scan ' || _actdb_store.shell_word(scan), '`.'
+        ' --scan ' || _actdb_store.shell_word(scan), '`. A unit that never fires can have none.'
     ))
 END;
 

@@ -13,7 +13,7 @@ WITH top AS (
     FROM range(CASE
         WHEN coalesce(len(peak_on), 0) = 0 THEN error('peak_on needs at least one category.')
         WHEN _actdb_store.find_unit(unit, scan) IS NULL THEN 1  -- The ranking says why.
-        ELSE _actdb_store.check_categories(peak_on, _actdb_store.find_unit(unit, scan).dataset_id)
+        ELSE _actdb_store.check_regions(peak_on, _actdb_store.find_unit(unit, scan).dataset_id)
     END) checked, _actdb_store.ranking(unit, k, pole, containing, excluding, scan) p
     ANTI JOIN _actdb_store.inputs_unlocated(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of(peak_on)) t USING (input_key)
 ), covered AS (

@@ -38,7 +38,7 @@ SELECT
     row_number() OVER (ORDER BY c.peaks_on DESC, u.channel) AS rank, u.scan, u.layer, u.channel, lower(pole) AS pole,
     c.peaks_on / a.looked_at AS peak_share, a.area_share, c.peaks_on, c.peaks, u.note
 FROM range(
-    _actdb_store.check_layer(layer, scan) * _actdb_store.check_categories(peak_on, _actdb_store.find_layer(layer, scan).dataset_id)
+    _actdb_store.check_layer(layer, scan) * _actdb_store.check_regions(peak_on, _actdb_store.find_layer(layer, scan).dataset_id)
     * _actdb_store.check_that(len(peak_on) > 0, 'peak_on needs at least one category.') * _actdb_store.check_pole(pole)
     * _actdb_store.check_count('k', k) * _actdb_store.check_that(strongest BETWEEN 1 AND 10000, 'strongest must be from 1 to 10,000.')
 ) checked, chance a LEFT JOIN counted c ON true

@@ -16,7 +16,7 @@ WITH peaks AS MATERIALIZED (
     SELECT p.*
     FROM range(CASE WHEN _actdb_store.find_unit(unit, scan) IS NULL THEN 1 ELSE
         _actdb_store.check_count('k', k)
-        * _actdb_store.check_categories(list_concat(peak_on, peak_off), _actdb_store.find_unit(unit, scan).dataset_id)
+        * _actdb_store.check_regions(list_concat(peak_on, peak_off), _actdb_store.find_unit(unit, scan).dataset_id)
     END) checked, _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) p
     WHERE p.has_peak
 ), under AS MATERIALIZED (

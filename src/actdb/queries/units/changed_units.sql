@@ -1,8 +1,8 @@
 -- What changed between two checkpoints: each unit beside itself in another scan, most changed first.
 --
--- correlation is Pearson's r of its peak values in the two, on images or passages that are matched by their contents. It is
--- NULL for a unit that varies in only one of them, and those come first. top_overlap is the share of its top 20 that are the
--- same. A unit that varies in neither is left out.
+-- Images or passages are matched by their contents. change is the root mean square difference of the unit's peak values, in
+-- standard deviations. correlation ignores a change of scale or offset, and top_overlap is the share of its top 20 that are the
+-- same. Those two are NULL for a unit that varies in only one scan. A unit that varies in neither is left out.
 -- @param layer VARCHAR: the layer, such as mixed4e or 4e
 -- @param other_scan VARCHAR: the scan of the other checkpoint
 -- @param k BIGINT = 20: how many units; NULL for all
@@ -21,6 +21,7 @@ WITH pairs AS MATERIALIZED (
     SELECT
         channel, count(*) AS images, avg(own) AS own_mean, avg(other) AS other_mean, min(own) < max(own) AS varies, min(other) < max(other) AS other_varies,
         if(varies AND other_varies, round(corr(own, other), 6), NULL) AS correlation,
+        round(sqrt(avg((own::DOUBLE - other) ^ 2) / ((var_pop(own) + var_pop(other)) / 2)), 6) AS change,
         len(list_intersect(arg_max(input_key, (own, input_key), 20), arg_max(input_key, (other, input_key), 20))) / least(images, 20) AS top_overlap
     FROM (
         SELECT
@@ -32,8 +33,9 @@ WITH pairs AS MATERIALIZED (
     GROUP BY channel HAVING varies OR other_varies
 )
 SELECT
-    row_number() OVER (ORDER BY c.correlation NULLS FIRST, u.channel) AS rank, u.scan, u.layer, u.channel, c.correlation, c.top_overlap,
-    c.own_mean * if(lower(pole) = 'max', 1, -1) AS mean_value, c.other_mean * if(lower(pole) = 'max', 1, -1) AS other_mean_value, c.images, u.note
+    row_number() OVER (ORDER BY c.change DESC, u.channel) AS rank, u.scan, u.layer, u.channel, c.change, c.correlation,
+    if(c.correlation IS NULL, NULL, c.top_overlap) AS top_overlap,
+    c.own_mean * if(lower(pole) = 'max', 1, -1) + 0 AS mean_value, c.other_mean * if(lower(pole) = 'max', 1, -1) + 0 AS other_mean_value, c.images, u.note
 FROM compared c JOIN _actdb_store.units_of(_actdb_store.find_layer(layer, scan).layer_id) u USING (channel)
 ORDER BY rank
 LIMIT k
