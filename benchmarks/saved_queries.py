@@ -44,11 +44,13 @@ OWN_VALUES = {
 
 
 def questions(index: actdb.Index) -> dict[str, dict]:
-    values = VALUES | {"image": index.query("top_images", {"unit": VALUES["unit"]})["file_name"][0].as_py()}
+    [top] = index.query("top_images", {"unit": VALUES["unit"], "k": 1}).to_pylist()
+    values = VALUES | {"image": top["file_name"], "other_scan": top["scan"]}
     return {
         query.name: {p.name: values[p.name] for p in query.parameters if p.default is None}
         | OWN_VALUES.get(query.name, {})
         for query in built_in_queries()
+        if query.topic != "text"
     }
 
 

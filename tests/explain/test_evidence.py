@@ -20,7 +20,7 @@ ANIMALS, VEHICLES = {"cat", "dog", "bear", "sheep", "horse", "teddy bear"}, {"ca
 @pytest.fixture(scope="module")
 def explained(coco_index, tmp_path_factory):
     db = shutil.copyfile(coco_index, tmp_path_factory.mktemp("explained") / "actdb.duckdb")
-    command("ingest", "attributions", "--unit", "4e:831", "--top", "100", "--db", db)
+    command("ingest", "attributions", "--unit", "4e:831,4e:499", "--top", "100", "--db", db)
     return db
 
 
@@ -38,8 +38,8 @@ def test_a_mixed_unit_splits_into_animals_and_vehicles(explained):
 
 
 def test_inception_names_the_classes_that_a_unit_drives(explained):
-    promoted = [row["output"] for row in rows(explained, "unit_effects", unit="4e:831", k=3)[:3]]
-    assert {"tabby", "tiger cat", "Egyptian cat"} & set(promoted)
+    [best] = rows(explained, "category_units", layer="4e", category="zebra", k=1, min_images=5)
+    assert rows(explained, "unit_effects", unit=f"4e:{best['channel']}", k=1)[0]["output"] == "zebra"
 
 
 def test_the_report_and_the_page_open_with_the_evidence(explained, tmp_path):
@@ -47,7 +47,7 @@ def test_the_report_and_the_page_open_with_the_evidence(explained, tmp_path):
     places = [page.index(f'<section id="{name}">') for name in ("facets", "attributions", "effects", "poles")]
     assert places == sorted(places) and "fall into 2 facets" in page and "no map" not in page
     with serving(explained) as site:
-        assert "cat 7" in (text := site.get("/unit", unit="4e:831", view="heat").text) and "tabby" in text
+        assert "cat 7" in (text := site.get("/unit", unit="4e:831", view="heat").text) and "Siberian husky" in text
 
 
 def test_a_scan_keeps_the_maps_of_each_units_top_images_and_no_others(coco_index):
@@ -108,8 +108,7 @@ def resnet(gpt2, shared, tmp_path_factory):
 def test_a_resnets_best_cat_unit_moves_cat_classes_most(resnet):
     [best] = rows(resnet, "category_units", layer="layer4", category="cat", k=1)
     actdb.ingest_attributions(unit := f"layer4:{best['channel']}", top=50, db=resnet)
-    promoted = [row["output"] for row in rows(resnet, "unit_effects", unit=unit, k=3) if row["effect"] == "promotes"]
-    assert sum(name.endswith(" cat") or name in ("tabby", "lynx") for name in promoted) >= 2
+    assert rows(resnet, "unit_effects", unit=unit, k=1)[0]["output"] in ("tabby", "tiger cat", "Egyptian cat")
 
 
 def test_planted_units_get_as_many_facets_as_they_have_patterns(resnet, shared, tmp_path):

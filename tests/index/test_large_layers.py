@@ -25,8 +25,10 @@ def test_additions_give_the_summaries_of_one_scan(large, tiny_lm, tmp_path):
         assert column(grown, RANKED) == [summary.passages]
         assert not actdb.verify(sample=0, db=grown).problems
     for got, right in zip(*(rows(db, "describe_units", layer="mlp1") for db in (grown, whole)), strict=True):
-        assert got.pop("best_categories") == right.pop("best_categories")
-        assert got == pytest.approx(right, rel=1e-4, abs=1e-5)
+        assert got == {
+            name: pytest.approx(value, rel=1e-4, abs=1e-5) if isinstance(value, float) else value
+            for name, value in right.items()
+        }
 
 
 def test_rankings_wait_for_more_than_a_few_additions_and_say_so(large, tiny_lm, tmp_path):

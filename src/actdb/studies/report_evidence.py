@@ -85,7 +85,7 @@ def attributions(subject: Subject, groups: Groups) -> Section:
     if lacking := first["unattributed"]:
         source = ("--from", first["layer"]) if first["weight"] is None else ()
         again = command("ingest", "attributions", "--unit", subject.unit, *source, "--scan", subject.scan["name"])
-        overall.text = f"{lacking:,} of those {subject.noun}s have no attributions yet. Run {again}."
+        overall.text = f"{lacking:,} others of the top 200 have no attributions yet. Run {again}."
     compared = [two_groups(subject, groups)] if len(groups.members) > 1 else []
     return Section("attributions", title, text, [overall.tabulate(columns), sources(subject, overall.rows), *compared])
 

@@ -33,7 +33,10 @@ WITH known AS MATERIALIZED (
         QUALIFY row_number() OVER (PARTITION BY p.channel ORDER BY p.strength DESC, o.place) <= strongest
     )
     GROUP BY channel
-), chance AS (SELECT least(count(*), strongest) AS looked_at, _actdb_store.area(cells) / nullif(count(*), 0) AS area_share FROM known)
+), chance AS (
+    SELECT least(inputs, strongest) AS looked_at, area_share
+    FROM (SELECT count(*) AS inputs, _actdb_store.area(cells) / nullif(count(*), 0) AS area_share FROM known)
+)
 SELECT
     row_number() OVER (ORDER BY c.peaks_on DESC, u.channel) AS rank, u.scan, u.layer, u.channel, lower(pole) AS pole,
     c.peaks_on / a.looked_at AS peak_share, a.area_share, c.peaks_on, c.peaks, u.note

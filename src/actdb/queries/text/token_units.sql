@@ -16,10 +16,10 @@ WITH holding AS MATERIALIZED (
     WHERE lower(trim(t.token)) = lower(trim(token))
     QUALIFY is_exact OR NOT bool_or(is_exact) OVER ()
 ), held AS (
-    SELECT coalesce(nullif(count(DISTINCT input_key), 0), error(concat(
+    SELECT coalesce(nullif(inputs, 0), error(concat(
         'No passage of this scan has the token ''', token, '''. A rare word is several tokens: ask for one of them.'
     ))) AS passages
-    FROM alike
+    FROM (SELECT count(DISTINCT input_key) AS inputs FROM alike)
 ), scored AS (
     SELECT
         p.layer_id, p.channel, count(*) AS peaks,
