@@ -100,7 +100,7 @@ def unit_totals(connection: Connection, unit: Unit) -> dict[str, Any]:
         f"""SELECT
             (SELECT count(DISTINCT input_key) FROM {STORE}.attributed_inputs WHERE {own}) AS attributed,
             (SELECT count(*) FROM {STORE}.layer_inputs WHERE layer_id = {unit.layer_id:d}) AS inputs,
-            (SELECT max(facet) FROM {STORE}.facets WHERE {own}) AS facets,
+            (SELECT max(facet) FROM {STORE}.facets WHERE {own} AND silhouette IS NOT NULL) AS facets,
             (SELECT list(name ORDER BY probability_change DESC)[:3] FROM {STORE}.effects WHERE {own}) AS promoted,
             (SELECT sum(contribution) FROM {STORE}.attributions WHERE {own} AND is_max) / (
                 SELECT nullif(sum(max_value), 0) FROM {STORE}.stored_peaks

@@ -34,7 +34,7 @@ def load_model(
 
     Call it on one picture or one text. It gives a dict with a tensor of (positions, channels) for each of `layers`,
     which are the scan's own unless you name others. `model`, `weights` and `sae` are for what has moved since the scan,
-    or was passed from Python. A model that the index names is fetched only if `download` is set.
+    or was passed from Python. Apart from inception5h, a model is fetched only if `download` is set.
     """
     require_extra("ingest", "torch")
     from actdb.ingest.scan_models import PictureModel, TextModel

@@ -36,17 +36,17 @@ SELECT l.input_key FROM _actdb_store.labels l WHERE list_contains(keys, lower(l.
 
 -- unit_peaks, in the inputs that have any of `containing`, and were checked for and lack all of `excluding`. Only the
 -- exceptions are looked up, so a filter costs little among a million inputs.
+-- As an anti join, DuckDB would hash the peaks instead of the exceptions.
 CREATE OR REPLACE MACRO _actdb_store.filtered_peaks(unit, pole, containing, excluding, scan) AS TABLE
 SELECT p.*
 FROM range(_actdb_store.check_categories(list_concat(containing, excluding), _actdb_store.find_unit(unit, scan).dataset_id)) checked,
     _actdb_store.unit_peaks(unit, pole, scan) p
-ANTI JOIN (
+WHERE coalesce(p.input_key NOT IN (
     SELECT input_key FROM _actdb_store.inputs_with(_actdb_store.keys_of(excluding)) WHERE len(excluding) > 0
     UNION ALL
     SELECT input_key FROM _actdb_store.inputs_unchecked(_actdb_store.find_unit(unit, scan).dataset_id, _actdb_store.keys_of(excluding))
     WHERE len(excluding) > 0
-) dropped USING (input_key)
-WHERE coalesce(len(containing), 0) = 0 OR p.input_key IN (FROM _actdb_store.inputs_with(_actdb_store.keys_of(containing)));
+), true) AND (coalesce(len(containing), 0) = 0 OR p.input_key IN (FROM _actdb_store.inputs_with(_actdb_store.keys_of(containing))));
 
 -- The k strongest rows of the named table of peaks, with their rank and their input's name. Only the rows that reach the
 -- k-th strength are joined to their names, which break ties.

@@ -9,6 +9,7 @@ CREATE OR REPLACE MACRO _actdb_store.pixel_y(l, v, cell_row) AS CASE WHEN l.cent
     floor(v.view_y + least(greatest(l.origin_y + cell_row * l.stride_y, 0.5), l.input_height - 0.5) * v.view_height / l.input_height)::INTEGER END;
 
 -- The named table of peaks, each with its input's name, and with the columns that users see. Only images' rows are kept.
+-- The labels are cut down before they are joined, or DuckDB would hash every one.
 CREATE OR REPLACE MACRO _actdb_store.image_peaks(named) AS TABLE
 SELECT
     p.*, l.scan, l.layer, p.input_key AS image_key, p.name AS file_name,
@@ -17,7 +18,7 @@ SELECT
 FROM query_table(named) p
 JOIN _actdb_store.layer_details l ON l.layer_id = p.layer_id
 JOIN _actdb_store.scan_images v ON v.scan_id = l.scan_id AND v.input_key = p.input_key
-LEFT JOIN _actdb_store.input_labels t ON t.input_key = p.input_key
+LEFT JOIN (FROM _actdb_store.input_labels SEMI JOIN query_table(named) USING (input_key)) t ON t.input_key = p.input_key
 LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = p.channel;
 
 -- The same for passages.
@@ -32,7 +33,7 @@ FROM query_table(named) p
 JOIN _actdb_store.layer_details l ON l.layer_id = p.layer_id
 JOIN _actdb_store.scan_passages v ON v.scan_id = l.scan_id AND v.input_key = p.input_key
 JOIN _actdb_store.passages g ON g.input_key = p.input_key
-LEFT JOIN _actdb_store.input_labels t ON t.input_key = p.input_key
+LEFT JOIN (FROM _actdb_store.input_labels SEMI JOIN query_table(named) USING (input_key)) t ON t.input_key = p.input_key
 LEFT JOIN _actdb_store.notes n ON n.model_fingerprint = l.model_fingerprint AND n.layer = l.layer AND n.channel = p.channel;
 
 -- The same for inputs of any kind. The constants input_columns and place_columns say which of its columns to show.
