@@ -100,7 +100,7 @@ class Sheet:
         firsts: dict[object, Cell] = {}
         columns: list[str] = ["scan", "layer", "channel", "pole", self.row_by or "pole"]
         for place, (cell, source) in enumerate(zip(cells, inputs, strict=True)):
-            parts = [str(cell.row.get(name)) for name in columns]
+            parts: list[str] = [str(cell.row.get(name)) for name in columns]
             firsts.setdefault((source["sha256"], *parts) if self.options.unique else place, cell)
         self.rows = [cell.row for cell in firsts.values()]
         return list(firsts.values())

@@ -21,7 +21,7 @@ def effects_table(plain: np.ndarray, silenced: np.ndarray, names: Sequence[str])
     }
     orders = np.argsort([columns["probability_change"], logit_change])
     kept = np.union1d(orders[:, :OUTPUTS_KEPT], orders[:, -OUTPUTS_KEPT:])
-    name = pa.array([names[number] for number in kept], pa.string())
+    name = pa.array([names[number] for number in kept.tolist()], pa.string())
     return pa.table({"output_id": kept, "name": name} | {column: values[kept] for column, values in columns.items()})
 
 
