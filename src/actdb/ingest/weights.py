@@ -31,7 +31,7 @@ def ingest_weights(
         with reading(path) as connection:
             chosen = find_scan(connection, scan)
             held = stored_connections(connection, chosen["model_fingerprint"])
-        require_inception(chosen, "connections")
+        require_inception(chosen)
         if held:
             if weights:
                 inception_of(chosen, weights)  # Other weights must not seem to have been taken.
@@ -49,10 +49,10 @@ def ingest_weights(
     return held
 
 
-def require_inception(scan: dict[str, Any], wanted: str) -> None:
+def require_inception(scan: dict[str, Any]) -> None:
     if scan["is_inception5h"] is None:
         raise UserError(
-            f"The scan {scan['name']} is of {scan['model']}, and actdb has {wanted} only for InceptionV1. In other "
+            f"The scan {scan['name']} is of {scan['model']}, and actdb has connections only for InceptionV1. In other "
             "models, norms, skip connections or attention lie between layers, so no one weight joins two channels."
         )
 

@@ -10,11 +10,12 @@ OUTPUTS_KEPT = 100  # At each end, by each measure.
 
 def effects_table(plain: np.ndarray, silenced: np.ndarray, names: Sequence[str]) -> pa.Table:
     """Both are inputs by outputs."""
-    gains, logit_change = probabilities(plain) - probabilities(silenced), (plain - silenced).mean(0)
+    likely = probabilities(plain)
+    gains, logit_change = likely - probabilities(silenced), (plain - silenced).mean(0)
     if len(logit_change) > 1:  # Adding the same to every logit changes nothing.
         logit_change -= logit_change.mean()
     columns = {
-        "probability": probabilities(plain).mean(0),
+        "probability": likely.mean(0),
         "probability_change": gains.mean(0),
         "logit_change": logit_change,
         "largest_share": abs(gains).max(0) / abs(gains).sum(0).clip(1e-300),
